@@ -1,0 +1,33 @@
+"""Solve millions of linear inequalities in parallel, or satisfy as many as possible."""
+
+from importlib import import_module
+from typing import Any
+
+from pmaxf.errors import InputError
+from pmaxf.version import __version__
+
+# Loaded on first use: the command line must not pay for scikit-learn to print its help.
+_HOMES = {
+    "Problem": "pmaxf.model.problem",
+    "Progress": "pmaxf.model.run",
+    "Result": "pmaxf.model.result",
+    "Settings": "pmaxf.model.settings",
+    "Status": "pmaxf.model.result",
+    "verify": "pmaxf.model.verify",
+    "solve": "pmaxf.ipm.solve",
+    "center": "pmaxf.feasibility.center",
+    "elastic": "pmaxf.feasibility.elastic",
+    "maxf": "pmaxf.feasibility.maxf",
+}
+
+__all__ = ["InputError", "__version__", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'pmaxf' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Systems that may not be feasible: the elastic LP, centres, MaxF and conflicts."""

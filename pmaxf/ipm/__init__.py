@@ -1,0 +1,1 @@
+"""The interior-point method and the working set that keeps it small."""

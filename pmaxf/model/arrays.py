@@ -1,0 +1,80 @@
+"""Turn what users pass as matrices, vectors and names into the arrays that the solver reads."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from pmaxf.errors import InputError
+
+
+def as_matrix(A: Any) -> Any:
+    """A C-ordered array or a canonical `csr_array`, copied only if it is neither."""
+    A = A if sp.issparse(A) else _as_real("A", A)
+    if A.ndim != 2 or A.shape[1] == 0:
+        raise InputError(f"A has shape {A.shape}; it must be rows × columns, with at least one column.")
+    if A.dtype.kind not in "biuf":
+        raise InputError(f"A holds {A.dtype}; it must hold real numbers.")
+    dtype = np.dtype(np.float64) if A.dtype.itemsize > 8 else A.dtype.newbyteorder("=")
+    if not sp.issparse(A):
+        return np.ascontiguousarray(A, dtype)
+    try:
+        if A.format in ("csr", "csc"):
+            A.check_format()  # the kernels trust the indices
+        A = sp.csr_array(A, dtype=np.float32 if dtype == np.float16 else dtype)
+    except ValueError as error:
+        raise InputError(f"A is not a valid sparse matrix: {error}. Rebuild it from its entries.") from None
+    if not A.has_canonical_format:
+        A = A.astype(np.float64)  # a copy, in which sums of small integers cannot wrap
+        A.sum_duplicates()
+    return A
+
+
+def as_vector(name: str, values: Any, default: float, length: int, axis: str) -> np.ndarray:
+    """A float64 vector of `length`. A scalar is repeated without using memory."""
+    array = _as_real(name, default if values is None else values).astype(np.float64, copy=False)
+    if array.ndim == 0:
+        return np.broadcast_to(array, length)
+    if array.shape not in ((length,), (length, 1), (1, length)):
+        raise InputError(f"{name} has shape {array.shape}; give one number, or one for each {axis} ({length}).")
+    return np.ascontiguousarray(array.reshape(length))
+
+
+def as_names(name: str, values: Any, length: int, axis: str) -> np.ndarray | None:
+    if values is None:
+        return None
+    names = np.asarray(values).astype(np.dtypes.StringDType(), copy=False)
+    if names.shape != (length,):
+        raise InputError(f"{name} has shape {names.shape}; give one name for each {axis} ({length}).")
+    return names
+
+
+def is_repeated(values: np.ndarray) -> bool:
+    """Whether a vector is one value broadcast to its length."""
+    return len(values) > 0 and values.strides == (0,)
+
+
+def take(values: np.ndarray, positions: np.ndarray, length: int) -> np.ndarray:
+    """`values[positions]`, of known `length`, keeping a repeated value repeated."""
+    return np.broadcast_to(values[0], length) if is_repeated(values) else values[positions]
+
+
+def refuse(wrong: np.ndarray, label: Callable[[int], str], message: str) -> None:
+    """Raise `message`, with the first wrong place filled in."""
+    if count := np.count_nonzero(wrong):
+        others = f" and {count - 1:,} more" if count > 1 else ""
+        raise InputError(message.format(label(int(wrong.argmax())) + others))
+
+
+def _as_real(name: str, values: Any) -> np.ndarray:
+    if np.ma.is_masked(values):
+        raise InputError(f"{name} has masked entries; fill them in or drop their rows.")
+    try:
+        array = np.asarray(values)
+        array = array.astype(np.float64) if array.dtype == object else array
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} is not a regular array of numbers: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} holds {array.dtype}; it must hold real numbers.")
+    return array

@@ -1,0 +1,97 @@
+"""What a solve returns."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+
+from pmaxf.model.settings import Settings
+from pmaxf.parallel.team import Team
+
+
+class Status(StrEnum):
+    """Why a run ended. Compares equal to its lower-case name."""
+
+    OPTIMAL = "optimal"
+    FEASIBLE = "feasible"
+    INFEASIBLE = "infeasible"
+    UNBOUNDED = "unbounded"
+    NO_INTERIOR = "no_interior"
+    INACCURATE = "inaccurate"
+    ITERATION_LIMIT = "iteration_limit"
+    TIME_LIMIT = "time_limit"
+    INTERRUPTED = "interrupted"
+
+    @property
+    def is_answer(self) -> bool:
+        """False when the run stopped short and only kept its best point."""
+        return self in (Status.OPTIMAL, Status.FEASIBLE, Status.INFEASIBLE, Status.UNBOUNDED, Status.NO_INTERIOR)
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+@dataclass(frozen=True)
+class Step:
+    """One line of the history. What does not apply to its phase is NaN, or -1 for a count."""
+
+    phase: str
+    seconds: float
+    objective: float = np.nan
+    primal_residual: float = np.nan
+    dual_residual: float = np.nan
+    gap: float = np.nan
+    n_violated: int = -1
+    rows: int = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """The outcome of a run, in the user's units.
+
+    `y`, `violated` and a certificate that has one entry per row cover this rank's rows; `gather` joins them.
+    Everything else is the same on all ranks.
+    """
+
+    task: str
+    """The call that made it: solve, elastic, center, maxf or conflict."""
+    status: Status
+    x: np.ndarray = field(repr=False)
+    objective: float
+    """For elastic the weighted violation, for center the sum of log slacks, for MaxF the violated weight."""
+    n_violated: int
+    violated: np.ndarray = field(repr=False)
+    """Row numbers in the whole input, from 0."""
+    y: np.ndarray | None = field(default=None, repr=False)
+    z: np.ndarray | None = field(default=None, repr=False)
+    """Duals of the rows and of the bounds: c + q∘x = Aᵀy + z."""
+    certificate: np.ndarray | None = field(default=None, repr=False)
+    """A ray of length n when unbounded; otherwise multipliers of the rows."""
+    lower_bound: float | None = None
+    """MaxF only: no point violates less weight than this."""
+    seconds: float = 0.0
+    ranks: int = field(default=1, repr=False)
+    settings: Settings = field(default=Settings(), repr=False)
+    history: tuple[Step, ...] = field(default=(), repr=False)
+    timings: dict[str, dict[str, float]] = field(default_factory=dict, repr=False)
+    """For each phase: calls, the slowest rank's seconds, imbalance, and collectives with their bytes and seconds."""
+    team: Team = field(default_factory=Team, repr=False)
+
+    @property
+    def tolerance(self) -> float:
+        return self.settings.tolerance
+
+    @property
+    def row_fields(self) -> tuple[str, ...]:
+        """The fields present that are split across ranks."""
+        names = ("violated", "y") if self.status == Status.UNBOUNDED else ("violated", "y", "certificate")
+        return tuple(name for name in names if getattr(self, name) is not None)
+
+    def gather(self) -> Result:
+        """The same result with every row's entries on every rank. Collective."""
+        whole: dict[str, Any] = {name: self.team.concatenate(getattr(self, name)) for name in self.row_fields}
+        return dataclasses.replace(self, team=Team(), **whole)

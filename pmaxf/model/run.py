@@ -1,0 +1,191 @@
+"""`Run`: one call's clock, log, history and reasons to stop, shared by every stage of the call."""
+
+from __future__ import annotations
+
+import dataclasses
+import signal
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pmaxf.errors import InputError
+from pmaxf.model import arrays
+from pmaxf.model.log import Log
+from pmaxf.model.problem import Problem
+from pmaxf.model.result import Result, Status, Step
+from pmaxf.model.settings import Settings
+from pmaxf.parallel.team import Team
+from pmaxf.parallel.threads import core_share, use_threads
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What a callback is shown, the same on every rank.
+
+    Passing `x` as `start` and `state` as `resume` to the same call continues the run, on any number of ranks.
+    """
+
+    step: Step
+    x: np.ndarray | None
+    state: dict[str, Any] = field(default_factory=dict)
+
+
+Callback = Callable[[Progress], bool | None]
+
+
+class Run:
+    """The state of one call to `solve`, `elastic`, `center`, `maxf` or `conflict`."""
+
+    def __init__(self, team: Team, settings: Settings, callback: Callback | None = None) -> None:
+        self.team, self.settings, self.callback = team, settings, callback
+        self.log = Log(settings.verbose and team.is_root)
+        self.history: list[Step] = []
+        self.stopped: Status | None = None
+        self.state: dict[str, Any] = {}
+        """Numbers and strings that a resumed run needs besides x."""
+        self._best: np.ndarray | None = None
+        self._began = time.perf_counter()
+        self._interrupted = False
+        self._muted = 0
+        self._phases: list[str] = []
+        self._spent: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(5))
+        self._mark = self._meters()
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self._began
+
+    def record(self, phase: str, x: np.ndarray | None = None, **figures: Any) -> None:
+        """Add a line to the history and the log, with the point to resume from if there is a new one.
+
+        Every rank must pass the same values. It does nothing inside `quietly`.
+        """
+        if self._muted:
+            return
+        self._best = self._best if x is None else x
+        self.history.append(step := Step(phase, self.seconds, **figures))
+        self.log.step(step)
+        if self.callback is not None and self.callback(Progress(step, self._best, dict(self.state))):
+            self._interrupted = True
+
+    def should_stop(self, team: Team | None = None) -> Status | None:
+        """`interrupted` or `time_limit` once any rank of `team` (by default all) has seen either. Collective."""
+        limit = self.settings.time_limit
+        seen = 2 if self._interrupted else int(limit is not None and self.seconds >= limit)
+        reason = (None, Status.TIME_LIMIT, Status.INTERRUPTED)[(team or self.team).max(seen)]
+        if team is None:
+            self.stopped = reason
+        return reason
+
+    @contextmanager
+    def quietly(self) -> Iterator[None]:
+        """Keep an inner solve, whose points and objectives are not the user's, out of the history."""
+        self._muted += 1
+        try:
+            yield
+        finally:
+            self._muted -= 1
+
+    @contextmanager
+    def phase(self, name: str) -> Iterator[None]:
+        """Charge the time inside to `name`, less that of phases within it."""
+        self._charge()
+        self._phases.append(name)
+        self._spent[name][0] += 1
+        try:
+            yield
+        finally:
+            self._charge()
+            self._phases.pop()
+
+    def finish(self, problem: Problem, task: str, status: Status, violated: np.ndarray, **fields: Any) -> Result:
+        """Build the result and close the log. `violated` is a mask of this rank's rows. Collective."""
+        numbers = problem.first_row + np.flatnonzero(violated)
+        self._charge()
+        shared: dict[str, Any] = self.team.broadcast({"seconds": self.seconds, "history": tuple(self.history)})
+        result = Result(
+            task=task,
+            status=status,
+            n_violated=self.team.sum(len(numbers)),
+            violated=numbers,
+            ranks=self.team.size,
+            settings=self.settings,
+            timings=self._timings(),
+            team=self.team,
+            **shared,
+            **fields,
+        )
+        self.log.outcome(result)
+        return result
+
+    def _meters(self) -> np.ndarray:
+        traffic = self.team.traffic
+        return np.array([0.0, time.perf_counter(), traffic.calls, traffic.bytes, traffic.seconds])
+
+    def _charge(self) -> None:
+        before, self._mark = self._mark, self._meters()
+        self._spent[self._phases[-1] if self._phases else "other"] += self._mark - before
+
+    def _timings(self) -> dict[str, dict[str, float]]:
+        names = self.team.broadcast(list(self._spent))
+        spent = np.array([self._spent[name] for name in names])
+        most = self.team.max(spent)
+        busy = spent[:, 1] - spent[:, 4]
+        imbalance = self.team.max(busy) / np.maximum(self.team.sum(busy) / self.team.size, 1e-12)
+        keys = ("calls", "seconds", "collectives", "bytes", "mpi_seconds", "imbalance")
+        table = np.column_stack([most, imbalance]).tolist()
+        return {name: dict(zip(keys, row, strict=True)) for name, row in zip(names, table, strict=True)}
+
+    @contextmanager
+    def _catching_interrupts(self) -> Iterator[None]:
+        """The first Ctrl-C asks the run to stop with its best point. A second one raises as usual."""
+        ours = threading.current_thread() is threading.main_thread()
+        if not ours or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+            yield
+            return
+
+        def interrupt(*_: object) -> None:
+            self._interrupted = True
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+        signal.signal(signal.SIGINT, interrupt)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@contextmanager
+def running(
+    problem: Problem, task: str, callback: Callback | None, resume: dict[str, Any] | None, keywords: dict[str, Any]
+) -> Iterator[Run]:
+    """Check the settings, share out the cores and open the log. Collective."""
+    if not isinstance(problem, Problem):
+        raise InputError(f"{task} takes a Problem, not a {type(problem).__name__}; build one or use pmaxf.read.")
+    team = problem.team
+    with team.together():
+        settings = Settings.from_keywords(keywords)
+    settings = dataclasses.replace(team.broadcast(settings), threads=settings.threads)
+    share = core_share(team)
+    run = Run(team, settings, callback)
+    run.state = team.broadcast(dict(resume or {}))
+    with use_threads(settings.threads or share), run._catching_interrupts(), np.errstate(all="ignore"):
+        if settings.verbose:
+            run.log.opening(problem, task, settings.threads or share)
+        yield run
+
+
+def checked_start(problem: Problem, start: Any) -> np.ndarray | None:
+    """The user's start, a vector or a Result, as the same finite vector on all ranks. Collective."""
+    with problem.team.together():
+        x = None
+        if start is not None:
+            x = np.array(arrays.as_vector("start", getattr(start, "x", start), 0.0, problem.n, "column"))
+            arrays.refuse(~np.isfinite(x), problem.column_label, "start is not finite at {}; give a number.")
+    return problem.team.broadcast(x)

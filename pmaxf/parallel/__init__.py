@@ -1,0 +1,1 @@
+"""Ranks, threads and compiled kernels. The only package that imports mpi4py."""

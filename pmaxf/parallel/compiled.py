@@ -1,0 +1,40 @@
+"""The one way pmaxf compiles a kernel with Numba."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import caching
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
+OPTIONS: Any = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+
+
+def kernel(function: F) -> F:
+    """Compile on first use, release the GIL, and cache on disk wherever that is possible.
+
+    Numba checks only the kernel's own file for changes, so keep a kernel beside the kernels it calls.
+    """
+    dispatcher: Any = numba.njit(nogil=True, **OPTIONS)(function)
+    with suppress(RuntimeError):  # no folder is writable
+        dispatcher.enable_caching()
+        dispatcher._cache._cache_file.__class__ = _SharedCacheFile
+    return cast(F, dispatcher)
+
+
+class _SharedCacheFile(caching.IndexDataCacheFile):
+    """Names compiled code by its signature.
+
+    Numba numbers the files instead, so two ranks that compile different signatures at once can both
+    take number 1, and a later run loads the wrong code.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        name = self._data_name(int(hashlib.sha256(repr(key).encode()).hexdigest()[:15], 16))
+        with suppress(OSError):  # a full disk costs only the cache
+            self._save_data(name, data)
+            self._save_index({**self._load_index(), key: name})

@@ -1,0 +1,41 @@
+"""Refuse work that cannot fit in memory before it allocates."""
+
+import os
+import resource
+
+import psutil
+
+from pmaxf.errors import InputError
+from pmaxf.parallel.team import Team
+
+
+def require_memory(team: Team, needed: float, what: str, remedy: str) -> None:
+    """Raise on every rank unless each can allocate its `needed` bytes more. Collective."""
+    if team.max(float(needed)) < 2**26:
+        return
+    on_node = sum(team.on_this_node(needed))
+    with team.together():
+        for wanted, free in ((on_node, _free_on_node()), (needed, _free_in_process())):
+            if wanted > free:
+                raise InputError(
+                    f"{what} needs {format_bytes(wanted)} of memory where {format_bytes(free)} is free. {remedy}"
+                )
+
+
+def format_bytes(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB", "TB"):
+        if count < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:.3g} PB"
+
+
+def _free_on_node() -> float:
+    megabytes = os.environ.get("SLURM_MEM_PER_NODE", "")
+    granted = int(megabytes) * 2**20 if megabytes.isdigit() and int(megabytes) else float("inf")
+    return min(psutil.virtual_memory().available, granted)
+
+
+def _free_in_process() -> float:
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return float("inf") if limit == resource.RLIM_INFINITY else limit - psutil.Process().memory_info().vms

@@ -1,0 +1,206 @@
+"""The ranks that work on one problem, and the collective operations they use."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from pmaxf.errors import InputError
+
+T = TypeVar("T")
+
+
+@dataclass
+class Traffic:
+    """What this rank has spent on collectives. `seconds` includes waiting for slower ranks."""
+
+    calls: int = 0
+    bytes: int = 0
+    seconds: float = 0.0
+
+
+class Team:
+    """An mpi4py communicator, or this process alone. Every method is collective."""
+
+    def __init__(self, comm: Any = None, traffic: Traffic | None = None) -> None:
+        self.comm = comm
+        self.rank: int = 0 if comm is None else comm.Get_rank()
+        self.size: int = 1 if comm is None else comm.Get_size()
+        self.traffic = traffic or Traffic()
+
+    @staticmethod
+    def of(comm: Any) -> Team:
+        """Accept what users pass as `comm`: None, an mpi4py communicator or a Team."""
+        if isinstance(comm, Team):
+            return comm
+        if comm is not None and not hasattr(comm, "Allreduce"):
+            raise InputError(f"comm is a {type(comm).__name__}; pass an mpi4py communicator or None.")
+        return Team(comm)
+
+    @property
+    def is_root(self) -> bool:
+        return self.rank == 0
+
+    def sum(self, value: T) -> T:
+        """Sum a number or an array over the ranks."""
+        return self._reduce(value, "SUM")
+
+    def max(self, value: T) -> T:
+        return self._reduce(value, "MAX")
+
+    def min(self, value: T) -> T:
+        return self._reduce(value, "MIN")
+
+    def any(self, flag: object) -> bool:
+        return bool(self.max(int(bool(flag))))
+
+    def all(self, flag: object) -> bool:
+        return not self.any(not flag)
+
+    def sum_before(self, count: int) -> int:
+        """The sum over the ranks below this one."""
+        if self.size == 1:
+            return 0
+        with self._counted(8):
+            return int(self.comm.exscan(count) or 0)
+
+    def broadcast(self, value: T, root: int = 0) -> T:
+        """The root's value, which may be any object that pickles."""
+        if self.size == 1:
+            return value
+        with self._counted(_size_of(value)):
+            return self._objects.bcast(value, root)
+
+    def broadcast_into(self, array: np.ndarray, root: int = 0) -> np.ndarray:
+        """Overwrite a contiguous array with the root's; cheaper than `broadcast`."""
+        if self.size > 1:
+            with self._counted(array.nbytes):
+                self.comm.Bcast(array, root)
+        return array
+
+    def gather(self, value: T) -> list[T]:
+        """Every rank's value on the root, and an empty list elsewhere."""
+        if self.size == 1:
+            return [value]
+        with self._counted(_size_of(value)):
+            return self._objects.gather(value) or []
+
+    def allgather(self, value: T) -> list[T]:
+        if self.size == 1:
+            return [value]
+        with self._counted(_size_of(value)):
+            return self._objects.allgather(value)
+
+    def scatter(self, values: list[T] | None) -> T:
+        """Hand the root's `values` out, one to each rank."""
+        if self.size == 1:
+            return (values or [])[0]
+        with self._counted(_size_of(values)):
+            return self._objects.scatter(values)
+
+    def concatenate(self, array: np.ndarray) -> np.ndarray:
+        """All ranks' arrays end to end, on every rank."""
+        return array if self.size == 1 else np.concatenate(self.allgather(array))
+
+    def in_turn(self, value: T) -> Iterator[T]:
+        """Yield each rank's value on the root, holding one at a time. Yields nothing elsewhere."""
+        if not self.is_root:
+            self._objects.ssend(value, 0)
+            return
+        yield value
+        for source in range(1, self.size):
+            yield self._objects.recv(source=source)
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Run a block that holds no collective. If it raises on any rank, it raises on all."""
+        failure: Exception | None = None
+        try:
+            yield
+        except Exception as error:
+            failure = error
+        first = self.min(self.size if failure is None else self.rank)
+        if first < self.size:
+            shared = self.broadcast(failure, first)
+            assert shared is not None
+            raise failure if failure is not None and self.rank == first else shared
+
+    def on_root(self, task: Callable[[], T]) -> T:
+        """Run `task` on the root alone; every rank gets its value or its exception."""
+        value: Any = None
+        with self.together():
+            if self.is_root:
+                value = task()
+        return self.broadcast(value)
+
+    @contextmanager
+    def split(self, color: int) -> Iterator[Team]:
+        """The ranks that pass the same `color`, in their present order."""
+        if self.size == 1:
+            yield self
+            return
+        with self._counted(8):
+            comm = self.comm.Split(color, self.rank)
+        yield Team(comm, self.traffic)
+        comm.Free()
+
+    def on_this_node(self, value: T) -> list[T]:
+        """The values of the ranks that share this rank's memory."""
+        if self.size == 1:
+            return [value]
+        node = self.comm.Split_type(_mpi().COMM_TYPE_SHARED)
+        values = node.allgather(value)
+        node.Free()
+        return values
+
+    def abort(self, code: int) -> None:
+        """End every rank now. Not collective; does nothing in a lone process."""
+        if self.size > 1:
+            self.comm.Abort(code)
+
+    @cached_property
+    def _objects(self) -> Any:
+        # Plain pickling stops at 2 GiB, the largest count that MPI 3 can express.
+        from mpi4py.util import pkl5
+
+        return pkl5.Intracomm(self.comm)
+
+    def _reduce(self, value: Any, operation: str) -> Any:
+        if self.size == 1:
+            return value
+        buffer = np.array(value, order="C")
+        with self._counted(buffer.nbytes):
+            self.comm.Allreduce(_mpi().IN_PLACE, buffer, getattr(_mpi(), operation))
+        return buffer if buffer.ndim else buffer.item()
+
+    @contextmanager
+    def _counted(self, size: int) -> Iterator[None]:
+        began = time.perf_counter()
+        yield
+        self.traffic.calls += 1
+        self.traffic.bytes += size
+        self.traffic.seconds += time.perf_counter() - began
+
+
+@cache
+def _mpi() -> Any:
+    from mpi4py import MPI
+
+    return MPI
+
+
+def _size_of(value: object) -> int:
+    if isinstance(value, list | tuple):
+        return sum(map(_size_of, value))
+    return getattr(value, "nbytes", 8)
+
+
+def even_share(count: int, parts: int, part: int) -> slice:
+    """The `part`-th of `parts` nearly equal runs of `count` items."""
+    return slice(count * part // parts, count * (part + 1) // parts)

@@ -1,0 +1,1 @@
+"""A tall matrix whose rows are split across ranks."""

@@ -1,0 +1,135 @@
+"""Compiled passes over a block of rows, each written once for every way that rows are stored.
+
+A block is a 2-D array, a `Halves` or a `Compressed`. Every pass covers positions `start` to `stop`
+of `index`, the rows in view; an empty `index` means all rows in order.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types, uint64
+from numba.extending import overload, register_jitable
+
+from pmaxf.parallel.compiled import OPTIONS, kernel
+
+
+class Halves(NamedTuple):
+    """float16 rows, which Numba cannot read, as bit patterns and the value of each pattern."""
+
+    bits: np.ndarray
+    values: np.ndarray
+
+
+class Compressed(NamedTuple):
+    """CSR rows, with sorted indices and no duplicates."""
+
+    data: np.ndarray
+    indices: np.ndarray
+    indptr: np.ndarray
+
+
+def _span(block: Any, i: Any) -> Any:
+    """The first and one past the last position of row i's entries."""
+
+
+def _entry(block: Any, i: Any, k: Any) -> Any:
+    """The column and value at position k of row i."""
+
+
+# Positions are unsigned so that Numba drops its test for negative indices, which blocks vectorising.
+@overload(_span, jit_options=OPTIONS)
+def _typed_span(block: Any, i: Any) -> Any:
+    def dense(block: Any, i: Any) -> Any:
+        return uint64(0), uint64(block.shape[1])
+
+    def halves(block: Any, i: Any) -> Any:
+        return uint64(0), uint64(block.bits.shape[1])
+
+    def compressed(block: Any, i: Any) -> Any:
+        return uint64(block.indptr[i]), uint64(block.indptr[i + uint64(1)])
+
+    return dense if isinstance(block, types.Array) else halves if block.instance_class is Halves else compressed
+
+
+@overload(_entry, jit_options=OPTIONS)
+def _typed_entry(block: Any, i: Any, k: Any) -> Any:
+    def dense(block: Any, i: Any, k: Any) -> Any:
+        return k, np.float64(block[i, k])
+
+    def halves(block: Any, i: Any, k: Any) -> Any:
+        return k, block.values[block.bits[i, k]]
+
+    def compressed(block: Any, i: Any, k: Any) -> Any:
+        return uint64(block.indices[k]), np.float64(block.data[k])
+
+    return dense if isinstance(block, types.Array) else halves if block.instance_class is Halves else compressed
+
+
+@register_jitable
+def _row(index: np.ndarray, position: int) -> Any:
+    return uint64(index[position]) if len(index) else uint64(position)
+
+
+@kernel
+def dot(block: Any, index: np.ndarray, start: int, stop: int, x: np.ndarray, out: np.ndarray, absolute: bool) -> None:
+    for position in range(start, stop):
+        i = _row(index, position)
+        first, last = _span(block, i)
+        total = 0.0
+        if absolute:
+            for k in range(first, last):
+                j, value = _entry(block, i, k)
+                total += abs(value) * x[j]
+        else:
+            for k in range(first, last):
+                j, value = _entry(block, i, k)
+                total += value * x[j]
+        out[position] = total
+
+
+@kernel
+def combine(
+    block: Any, index: np.ndarray, start: int, stop: int, y: np.ndarray, out: np.ndarray, absolute: bool
+) -> None:
+    for position in range(start, stop):
+        factor = y[position]
+        if factor == 0.0:
+            continue
+        i = _row(index, position)
+        first, last = _span(block, i)
+        if absolute:
+            for k in range(first, last):
+                j, value = _entry(block, i, k)
+                out[j] += abs(value) * factor
+        else:
+            for k in range(first, last):
+                j, value = _entry(block, i, k)
+                out[j] += value * factor
+
+
+@kernel
+def scale_rows(block: Any, index: np.ndarray, start: int, stop: int, d: np.ndarray, out: np.ndarray) -> None:
+    """Write √d times each row into `out`, which must start as zeros if the rows are sparse."""
+    for position in range(start, stop):
+        i = _row(index, position)
+        first, last = _span(block, i)
+        factor, target = np.sqrt(d[position]), out[position - start]
+        for k in range(first, last):
+            j, value = _entry(block, i, k)
+            target[j] = value * factor
+
+
+@kernel
+def sparse_gram(block: Any, index: np.ndarray, start: int, stop: int, d: np.ndarray, out: np.ndarray) -> None:
+    """Add each row's outer product to the lower triangle of `out`."""
+    for position in range(start, stop):
+        if d[position] == 0.0:
+            continue
+        i = _row(index, position)
+        first, last = _span(block, i)
+        for k in range(first, last):
+            j, value = _entry(block, i, k)
+            factor, target = value * d[position], out[j]
+            for other in range(first, k + uint64(1)):
+                column, entry = _entry(block, i, other)
+                target[column] += factor * entry

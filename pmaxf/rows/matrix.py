@@ -1,0 +1,160 @@
+"""`Rows`: this rank's block of A, and the products that the solver takes with it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from pmaxf.parallel.team import Team
+from pmaxf.parallel.threads import in_parts
+from pmaxf.rows import kernels
+
+_ALL = np.empty(0, np.int64)
+_GRAM_BLOCK_ENTRIES = 65_536  # half of a typical L2 cache
+_DENSE_GRAM_FILL = 0.12  # above this, BLAS on expanded rows beats the sparse kernel
+
+
+class Rows:
+    """Rows of an m × n matrix, split across a team in order. Vectors of length n are the same on all ranks.
+
+    `matrix` is a C-ordered array of any real dtype or a canonical `csr_array`, and is never changed.
+    `index` picks the rows in view without copying them. `len` is this rank's count.
+    """
+
+    def __init__(self, matrix: Any, team: Team, index: np.ndarray | None = None) -> None:
+        self.matrix, self.team, self.index = matrix, team, index
+        self.n: int = matrix.shape[1]
+        self.is_sparse: bool = sp.issparse(matrix)
+        self.entries_per_row: float = matrix.nnz / max(matrix.shape[0], 1) if self.is_sparse else self.n
+        self._operands = _block(matrix), _ALL if index is None else index
+
+    def __len__(self) -> int:
+        return self.matrix.shape[0] if self.index is None else len(self.index)
+
+    @cached_property
+    def m(self) -> int:
+        """Rows on all ranks. Collective on first use."""
+        return self.team.sum(len(self))
+
+    @cached_property
+    def first(self) -> int:
+        """The number of this rank's first row. Collective on first use."""
+        return self.team.sum_before(len(self))
+
+    @cached_property
+    def entries(self) -> int:
+        """Stored entries on all ranks, estimated for a view. Collective on first use."""
+        return self.team.sum(round(self.entries_per_row * len(self)))
+
+    @cached_property
+    def column_norms(self) -> np.ndarray:
+        """The 1-norm of each column. Collective on first use."""
+        return self.combine(np.ones(len(self)), absolute=True)
+
+    @cached_property
+    def influence(self) -> np.ndarray:
+        """Each row's 1-norm once every column has 1-norm one. Collective on first use.
+
+        It is large for outsized rows and for rows in rare columns, the two kinds that a sample must not miss.
+        """
+        norms = self.column_norms
+        return self.dot(np.divide(1.0, norms, out=np.zeros(self.n), where=norms > 0), absolute=True)
+
+    def dot(self, x: np.ndarray, absolute: bool = False) -> np.ndarray:
+        """A·x, or |A|·x, for this rank's rows."""
+        out, x = np.empty(len(self)), _vector(x)
+        self._in_parts(lambda start, stop: kernels.dot(*self._operands, start, stop, x, out, absolute))
+        return out
+
+    def combine(self, y: np.ndarray, absolute: bool = False) -> np.ndarray:
+        """Aᵀy, or |A|ᵀy. Rows where y is zero are not read. Collective."""
+        return self.team.sum(self.combine_locally(y, absolute))
+
+    def combine_locally(self, y: np.ndarray, absolute: bool = False) -> np.ndarray:
+        y = _vector(y)
+
+        def part(start: int, stop: int) -> np.ndarray:
+            out = np.zeros(self.n)
+            kernels.combine(*self._operands, start, stop, y, out, absolute)
+            return out
+
+        return _total(self._in_parts(part))
+
+    def gram(self, d: np.ndarray) -> np.ndarray:
+        """AᵀDA for d ≥ 0. Collective."""
+        return self.team.sum(self.gram_locally(d))
+
+    def gram_locally(self, d: np.ndarray) -> np.ndarray:
+        d = _vector(d)
+        part = self._sparse_gram if self.entries_per_row < _DENSE_GRAM_FILL * self.n else self._dense_gram
+        work = self.entries_per_row * (1 + self.entries_per_row / 32)
+        return _total(in_parts(lambda start, stop: part(d, start, stop), len(self), work))
+
+    def view(self, positions: np.ndarray) -> Rows:
+        """The rows at these positions, or where this mask is true, without a copy."""
+        positions = np.flatnonzero(positions) if positions.dtype == bool else positions.astype(np.int64, copy=False)
+        index = np.ascontiguousarray(positions) if self.index is None else self.index[positions]
+        return Rows(self.matrix, self.team, index)
+
+    def stored(self) -> Any:
+        """The rows in view as an array or `csr_array` of the stored dtype; a copy only if this is a view."""
+        return self.matrix if self.index is None else self.matrix[self.index]
+
+    def compact(self) -> Rows:
+        """The same rows next to each other in memory."""
+        return Rows(self.stored(), self.team)
+
+    def _in_parts(self, task: Callable[[int, int], Any]) -> list[Any]:
+        return in_parts(task, len(self), self.entries_per_row + 4)
+
+    def _sparse_gram(self, d: np.ndarray, start: int, stop: int) -> np.ndarray:
+        lower = np.zeros((self.n, self.n))
+        kernels.sparse_gram(*self._operands, start, stop, d, lower)
+        return lower + np.tril(lower, -1).T
+
+    def _dense_gram(self, d: np.ndarray, start: int, stop: int) -> np.ndarray:
+        height = max(_GRAM_BLOCK_ENTRIES // max(self.n, 1), 4 * self.n)
+        total, buffer = np.zeros((self.n, self.n)), np.empty((min(height, stop - start), self.n))
+        for first in range(start, stop, height):
+            scaled = buffer[: stop - first]
+            if self.is_sparse:
+                scaled.fill(0.0)
+            kernels.scale_rows(*self._operands, first, first + len(scaled), d, scaled)
+            total += scaled.T @ scaled  # NumPy calls syrk for this form
+        return total
+
+
+def stack(blocks: list[Any]) -> Any:
+    """Blocks of rows one below the other; sparse if any of them is."""
+    if any(sp.issparse(block) for block in blocks):
+        return sp.vstack([sp.csr_array(block, dtype=np.float64) for block in blocks], format="csr")
+    return np.concatenate(blocks)
+
+
+def _block(matrix: Any) -> Any:
+    if sp.issparse(matrix):
+        return kernels.Compressed(matrix.data, matrix.indices, matrix.indptr)
+    if matrix.dtype == np.float16:
+        return kernels.Halves(matrix.view(np.uint16), _half_values())
+    return matrix.view(np.uint8) if matrix.dtype == bool else matrix
+
+
+@cache
+def _half_values() -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        return np.arange(65_536, dtype=np.uint16).view(np.float16).astype(np.float64)
+
+
+def _vector(values: np.ndarray) -> np.ndarray:
+    """One array type for every caller, so that each kernel is compiled once."""
+    if values.dtype == np.float64 and values.flags.c_contiguous and values.flags.writeable:
+        return values
+    return np.array(values, np.float64)
+
+
+def _total(parts: list[np.ndarray]) -> np.ndarray:
+    return sum(parts[1:], parts[0])
