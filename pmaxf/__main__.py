@@ -1,0 +1,5 @@
+import sys
+
+from pmaxf.cli.main import main
+
+sys.exit(main())

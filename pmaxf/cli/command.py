@@ -1,0 +1,99 @@
+"""What a command's module is written with.
+
+The table in `main.py` names a function that declares the command's arguments and the function that runs it:
+
+    def declare_info(parser: ArgumentParser) -> None:
+        parser.add_argument("problem", type=InputFile)
+        parser.set_defaults(run=info)
+
+    def info(arguments: Namespace, team: Team) -> Outcome: ...
+
+Every command also gets `arguments.json` and `arguments.quiet`. Its files are checked before it runs.
+`set_defaults(check=function)` adds a quick `function(arguments)` that raises InputError for what else can be
+known without running; `pmaxf submit` calls it too.
+"""
+
+import argparse
+import dataclasses
+import json
+import math
+from collections.abc import Container
+from dataclasses import dataclass, field
+from pathlib import PosixPath
+from typing import Any, NoReturn
+
+from pmaxf.errors import InputError
+
+
+class InputFile(PosixPath):
+    """The `type` of an argument that must be readable, and that no output may overwrite."""
+
+
+class StartFile(InputFile):
+    """An input that the run's own output may replace."""
+
+
+class OutputFile(PosixPath):
+    """The `type` of an argument that names a file to write."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a command prints on standard output, `fields` with --json and `text` without, and its exit code."""
+
+    fields: dict[str, Any] = field(default_factory=dict)
+    text: str = ""
+    code: int = 0
+
+
+class Parser(argparse.ArgumentParser):
+    """Raises InputError where argparse would print and exit, so that only one rank speaks."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**{"allow_abbrev": False, **options})
+        # Suppressed defaults let a sub-command's parser take these without undoing its parent's.
+        flag: dict[str, Any] = {"action": "store_true", "default": argparse.SUPPRESS}
+        self.add_argument("--json", help="print one JSON object on standard output", **flag)
+        self.add_argument("-q", "--quiet", help="write no log", **flag)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See `{self.prog} --help`.")
+
+
+def add_settings(parser: argparse.ArgumentParser, without: Container[str] = ()) -> None:
+    """Add a flag for each field of Settings. The log is governed by --quiet."""
+    from pmaxf.model.settings import Settings
+
+    group = parser.add_argument_group("settings")
+    for setting in dataclasses.fields(Settings):
+        if setting.name == "verbose" or setting.name in without:
+            continue
+        rules = setting.metadata
+        form = {"type": rules["type"], "choices": rules.get("choices")}
+        form = {"action": argparse.BooleanOptionalAction} if rules["type"] is bool else form
+        meaning = rules["help"] + ("" if setting.default is None else f" (default: {setting.default})")
+        group.add_argument("--" + setting.name.replace("_", "-"), help=meaning.replace("%", "%%"), **form)
+
+
+def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The checked keywords for a solver call, from the flags of `add_settings`."""
+    from pmaxf.model.settings import Settings
+
+    values = {setting.name: getattr(arguments, setting.name, None) for setting in dataclasses.fields(Settings)}
+    keywords = {name: value for name, value in values.items() if value is not None} | {"verbose": not arguments.quiet}
+    Settings(**keywords)
+    return keywords
+
+
+def strict_json(value: Any) -> str:
+    """JSON that any parser reads: NaN and infinities become null. NumPy values and paths are welcome."""
+    return json.dumps(_plain(value), allow_nan=False, default=str)
+
+
+def _plain(value: Any) -> Any:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,150 @@
+"""Choose a command, run it on every rank, print its outcome once and set the exit code."""
+
+from __future__ import annotations
+
+import os
+import pkgutil
+import sys
+import time
+import traceback
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from pmaxf.cli.command import InputFile, Outcome, OutputFile, Parser, StartFile, strict_json
+from pmaxf.errors import InputError
+from pmaxf.io.files import check_readable, check_writable
+from pmaxf.version import __version__
+
+if TYPE_CHECKING:
+    from pmaxf.parallel.team import Team
+
+
+class Command(NamedTuple):
+    declare: str
+    """`module:function` under pmaxf.cli, imported only if the command is chosen. See command.py."""
+    summary: str
+    parallel: bool = True
+    """If false, only the first rank runs it, and MPI is not started."""
+
+
+COMMANDS = {
+    "solve": Command("solver:declare_solve", "solve a linear or diagonal quadratic program"),
+    "elastic": Command("solver:declare_elastic", "find the least total violation"),
+    "center": Command("solver:declare_center", "find the analytic centre of the rows and bounds"),
+    "maxf": Command("solver:declare_maxf", "violate as few rows as possible"),
+    "conflict": Command("solver:declare_conflict", "find a small set of rows that cannot hold together"),
+    "verify": Command("files:declare_verify", "check a result against its problem, without the solver"),
+    "info": Command("files:declare_info", "show a problem's sizes, coefficient ranges and memory"),
+    "convert": Command("files:declare_convert", "change a problem's format"),
+    "generate": Command("files:declare_generate", "write a seeded problem with a planted answer", parallel=False),
+}
+
+CRASHED, BAD_INPUT, STOPPED_SHORT, INTERRUPTED = 1, 2, 3, 130
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """A parsed command line."""
+
+    name: str
+    arguments: Namespace
+
+    @property
+    def inputs(self) -> list[Path]:
+        return self._files(InputFile)
+
+    @property
+    def outputs(self) -> list[Path]:
+        return self._files(OutputFile)
+
+    def check(self) -> None:
+        """Raise InputError for whatever can be found wrong without running. Not collective."""
+        for path in self.inputs:
+            check_readable(path)
+        taken = {os.path.realpath(path) for path in self.inputs if not isinstance(path, StartFile)}
+        for path in self.outputs:
+            if os.path.realpath(path) in taken:
+                raise InputError(f"{path} is named twice, so it would be overwritten; give the output its own name.")
+            taken.add(os.path.realpath(path))
+            check_writable(path)
+        if check := getattr(self.arguments, "check", None):
+            check(self.arguments)
+
+    def _files(self, kind: type[Path]) -> list[Path]:
+        lists = (value if isinstance(value, list) else [value] for value in vars(self.arguments).values())
+        return [value for values in lists for value in values if isinstance(value, kind)]
+
+
+def parse(words: Sequence[str]) -> Invocation:
+    """Parse the words after `pmaxf`, or raise InputError. Runs nothing; --help prints and exits."""
+    parser = Parser(prog="pmaxf", description="Solve linear inequalities in parallel, or satisfy as many as possible.")
+    parser.add_argument("--version", action="version", version=f"pmaxf {__version__}")
+    choices = parser.add_subparsers(title="commands", metavar="COMMAND", dest="_command", required=True)
+    chosen = _command_name(words)
+    for name, command in COMMANDS.items():
+        own = choices.add_parser(name, help=command.summary, description=command.summary)
+        if name == chosen:
+            pkgutil.resolve_name(f"pmaxf.cli.{command.declare}")(own)
+    return Invocation(chosen, parser.parse_args(words, Namespace(json=False, quiet=False)))
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    words = sys.argv[1:] if words is None else words
+    from pmaxf.parallel.launch import launch, start_team
+    from pmaxf.parallel.team import Team
+
+    command, speaks = COMMANDS.get(_command_name(words)), launch().rank == 0
+    alone = command is None or not command.parallel or not {"-h", "--help"}.isdisjoint(words)
+    if alone and not speaks:
+        return 0
+    team = Team()
+    try:
+        team = team if alone else start_team()
+        invocation = parse(words)
+        team.on_root(invocation.check)
+        outcome = invocation.arguments.run(invocation.arguments, team)
+        if team.is_root:
+            _show(outcome, invocation.arguments.json)
+        team.any(False)  # a launcher kills the job when one rank exits with an error, so let the root finish first
+        return outcome.code
+    except InputError as error:
+        return _refuse(team, str(error), speaks)
+    except MemoryError as error:
+        return _refuse(team, f"Out of memory. {error} Use more nodes, or store A as float32.", speaks)
+    except KeyboardInterrupt:
+        team.abort(INTERRUPTED)
+        return INTERRUPTED
+    except Exception:
+        traceback.print_exc()
+        sys.stderr.flush()
+        team.abort(CRASHED)
+        return CRASHED
+
+
+def _command_name(words: Sequence[str]) -> str:
+    return next((word for word in words if not word.startswith("-")), "")
+
+
+def _show(outcome: Outcome, as_json: bool) -> None:
+    try:
+        if text := strict_json(outcome.fields) if as_json else outcome.text:
+            print(text, flush=True)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _refuse(team: Team, message: str, speaks: bool) -> int:
+    from pmaxf.parallel.launch import all_arrive
+
+    if speaks:
+        print(f"pmaxf: {message}", file=sys.stderr, flush=True)
+    elif team.size == 1:
+        time.sleep(1)  # MPI did not start, so this is the only way to let the first rank speak
+    if not all_arrive(team):
+        if not speaks:
+            print(f"pmaxf, rank {team.rank}: {message}", file=sys.stderr, flush=True)
+        team.abort(BAD_INPUT)
+    return BAD_INPUT

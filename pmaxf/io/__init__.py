@@ -1,0 +1,1 @@
+"""Files: problems, results and checkpoints, each written whole or not at all."""
