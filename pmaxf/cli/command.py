@@ -81,7 +81,7 @@ def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:
 
     values = {setting.name: getattr(arguments, setting.name, None) for setting in dataclasses.fields(Settings)}
     keywords = {name: value for name, value in values.items() if value is not None} | {"verbose": not arguments.quiet}
-    Settings(**keywords)
+    Settings.from_keywords(keywords)
     return keywords
 
 

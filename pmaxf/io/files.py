@@ -47,6 +47,15 @@ def replacing(path: PathLike) -> Iterator[Path]:
         _sync(target.parent)
 
 
+@contextmanager
+def naming(path: PathLike) -> Iterator[None]:
+    """Put the file's name before the message of an InputError."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
 def reason(error: Exception) -> str:
     """The system's words for a failure. HDF5 buries the error number in a long message."""
     buried = re.search(r"errno = (\d+)", str(error))

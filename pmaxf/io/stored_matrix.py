@@ -1,0 +1,156 @@
+"""The ways in which a problem file holds A. Each reads a run of rows and no more."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import h5py
+import numpy as np
+import scipy.sparse as sp
+
+from pmaxf.errors import InputError
+from pmaxf.io.datasets import check_written, length, native, numbers, read_part
+from pmaxf.io.hdf5 import attribute
+
+_BLOCK_ENTRIES = 2**18
+_LARGEST_INDEX = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Dense:
+    dataset: h5py.Dataset
+    transposed: bool
+    storage = "dense"
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.dataset.shape[::-1] if self.transposed else self.dataset.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return native(self.dataset)
+
+    def entries(self, rows: slice) -> int:
+        return (rows.stop - rows.start) * self.shape[1]
+
+    def read(self, rows: slice) -> np.ndarray:
+        check_written(self.dataset)
+        block = np.empty((rows.stop - rows.start, self.shape[1]), self.dtype)
+        if block.size and not self.transposed:
+            self.dataset.read_direct(block, rows)
+        elif block.size:
+            chunk = self.dataset.chunks[1] if self.dataset.chunks else 1
+            height = max(4096, _BLOCK_ENTRIES // self.shape[1], min(chunk, 256 * _BLOCK_ENTRIES // self.shape[1]))
+            for start in range(0, len(block), height):
+                part = block[start : start + height]
+                part[:] = self.dataset[:, rows.start + start : rows.start + start + len(part)].T
+        return block
+
+
+@dataclass(frozen=True)
+class Compressed:
+    """CSR, or with `by_column` CSC, which every rank has to sift for its rows."""
+
+    data: h5py.Dataset
+    indices: h5py.Dataset
+    indptr: h5py.Dataset
+    shape: tuple[int, int]
+    by_column: bool
+    storage = "sparse"
+
+    def __post_init__(self) -> None:
+        count, axis = (self.shape[1], "columns") if self.by_column else (self.shape[0], "rows")
+        if length(self.indptr) != count + 1:
+            raise InputError(
+                f"A has {count:,} {axis}, so it needs {count + 1:,} pointers in indptr, not {length(self.indptr):,}; "
+                "check its attributes shape and encoding (csr or csc)."
+            )
+        ends = self._pointer(0), self._pointer(count)
+        if ends != (0, length(self.data)) or length(self.indices) != length(self.data):
+            raise InputError(
+                f"A's indptr runs from {ends[0]:,} to {ends[1]:,}, over {length(self.data):,} data and "
+                f"{length(self.indices):,} indices; store them again, counting from 0."
+            )
+
+    @property
+    def dtype(self) -> np.dtype:
+        stored = native(self.data)
+        return np.dtype(np.float32) if stored == np.float16 else stored  # SciPy has no sparse float16
+
+    def entries(self, rows: slice) -> int:
+        if self.by_column:
+            return self.data.size * (rows.stop - rows.start) // max(self.shape[0], 1)
+        return max(0, self._pointer(rows.stop) - self._pointer(rows.start))
+
+    def read(self, rows: slice) -> Any:
+        for dataset in (self.data, self.indices):
+            check_written(dataset)
+        if not self.by_column:
+            return self._lines(rows, self.shape[1])
+        width = max(1, 16 * _BLOCK_ENTRIES * self.shape[1] // max(self.data.size, 1))
+        edges = [*range(0, self.shape[1], width), self.shape[1]]
+        strips = [self._lines(slice(*ends), self.shape[0])[:, rows] for ends in pairwise(edges)]
+        return sp.vstack(strips, format="csr").T.tocsr()
+
+    def _pointer(self, line: int) -> int:
+        return int(read_part(self.indptr, slice(line, line + 1), np.int64)[0])
+
+    def _lines(self, lines: slice, width: int) -> Any:
+        pointers = read_part(self.indptr, slice(lines.start, lines.stop + 1), np.int64)
+        entries = slice(int(pointers[0]), int(pointers[-1]))
+        if np.any(pointers[1:] < pointers[:-1]) or entries.start < 0 or entries.stop > self.data.size:
+            raise InputError("A's indptr is not in rising order; store it again, as int64 if it has overflowed.")
+        pointers -= entries.start
+        index_type = np.int32 if max(pointers[-1], width, len(pointers)) < _LARGEST_INDEX else np.int64
+        indices = read_part(self.indices, entries, index_type)  # HDF5 clamps what does not fit
+        if len(indices) and not 0 <= indices.min() <= indices.max() < width:
+            raise InputError(f"A's indices must lie from 0 to {width - 1:,}; check its shape, and count from 0.")
+        data = read_part(self.data, entries, self.dtype)
+        return sp.csr_array((data, indices, pointers.astype(index_type)), shape=(len(pointers) - 1, width))
+
+
+def open_matrix(file: h5py.File, by_row: list[h5py.Dataset], by_column: list[h5py.Dataset]) -> Dense | Compressed:
+    """A, with the vectors that have an entry for each row or column to show which way round it is."""
+    if isinstance(file.get("A"), h5py.Group):
+        return _compressed(file["A"])
+    dataset = numbers(file, "A")
+    if dataset.ndim != 2:
+        raise InputError(f"A has shape {dataset.shape}; it must be rows × columns.")
+    return Dense(dataset, _is_transposed(dataset, by_row, by_column))
+
+
+def _is_transposed(A: h5py.Dataset, by_row: list[h5py.Dataset], by_column: list[h5py.Dataset]) -> bool:
+    """MATLAB and Julia store matrices column by column, so that they read back transposed."""
+    if (stated := attribute(A, "transposed")) is not None:
+        if stated not in (0, 1):
+            raise InputError(f"A's attribute transposed is {stated!r}; set it to 0 or 1.")
+        return bool(stated)
+    if "MATLAB_class" in A.attrs:
+        return True
+    heights, widths = ({length(vector) for vector in vectors} - {1} for vectors in (by_row, by_column))
+    height, width = A.shape
+    as_stored, turned = heights <= {height} and widths <= {width}, heights <= {width} and widths <= {height}
+    if not turned or A.size == 1:
+        return False
+    if not as_stored and (width > height or (heights and widths)):
+        return True
+    if as_stored and (height > width or not any(vector.ndim == 2 and len(vector) == 1 for vector in by_row)):
+        return False
+    raise InputError(
+        f"A has shape {A.shape} and {by_row[0].name[1:]} has shape {by_row[0].shape}, so A may be transposed, as "
+        "MATLAB and Julia store it. Correct the shapes, or set A's attribute transposed to 1 if it is and 0 if not."
+    )
+
+
+def _compressed(group: h5py.Group) -> Compressed:
+    if "MATLAB_sparse" in group.attrs:
+        pointers = numbers(group, "jc", "iu")
+        shape = int(attribute(group, "MATLAB_sparse")), length(pointers) - 1
+        return Compressed(numbers(group, "data"), numbers(group, "ir", "iu"), pointers, shape, by_column=True)
+    sizes, encoding = np.ravel(group.attrs.get("shape", ())), str(attribute(group, "encoding")).lower()
+    if len(sizes) != 2 or sizes.dtype.kind not in "iuf" or not np.all((sizes >= 0) & (sizes < 2**62)):
+        raise InputError("The group A needs an attribute shape; set it to (rows, columns).")
+    if encoding not in ("csr", "csc"):
+        raise InputError("The group A needs an attribute encoding; set it to csr or csc, which can look alike.")
+    parts = numbers(group, "data"), numbers(group, "indices", "iu"), numbers(group, "indptr", "iu")
+    return Compressed(*parts, (int(sizes[0]), int(sizes[1])), by_column=encoding == "csc")
