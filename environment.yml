@@ -1,0 +1,27 @@
+# pmaxf's dependencies with MPI and PETSc, all from conda-forge:
+#     micromamba create -f environment.yml && micromamba run -n pmaxf pip install --no-deps .
+name: pmaxf
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - mpich<5  # MPICH 5.0 can fail to start in a requeued job
+  - mpi4py>=4.1
+  - petsc=*=*real*  # includes MUMPS, hypre and SuperLU_DIST
+  - petsc4py
+  - biopython>=1.84
+  - h5py>=3.10
+  - highspy>=1.10
+  - matplotlib-base>=3.9
+  - libblas=*=*openblas
+  - numba>=0.61
+  - numpy>=2.0
+  - pandas>=2.2
+  - psutil>=5.9
+  - qdldl-python>=0.1.7
+  - rich>=13
+  - scikit-learn>=1.6
+  - scipy>=1.14
+  - threadpoolctl>=3.5
+  - hatchling
+  - pip
