@@ -22,6 +22,9 @@ _HOMES = {
     "center": "pmaxf.feasibility.center",
     "elastic": "pmaxf.feasibility.elastic",
     "maxf": "pmaxf.feasibility.maxf",
+    "ConsensusClassifier": "pmaxf.learn.consensus",
+    "save_model": "pmaxf.learn.model_file",
+    "load_model": "pmaxf.learn.model_file",
 }
 
 __all__ = ["InputError", "__version__", *_HOMES]

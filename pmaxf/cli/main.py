@@ -40,6 +40,9 @@ COMMANDS = {
     "info": Command("files:declare_info", "show a problem's sizes, coefficient ranges and memory"),
     "convert": Command("files:declare_convert", "change a problem's format"),
     "generate": Command("files:declare_generate", "write a seeded problem with a planted answer", parallel=False),
+    "train": Command("learn:declare_train", "fit a classifier, or a predictor for sequences"),
+    "predict": Command("learn:declare_predict", "apply a trained model"),
+    "evaluate": Command("learn:declare_evaluate", "measure a trained model on labelled data, beside baselines"),
 }
 
 CRASHED, BAD_INPUT, STOPPED_SHORT, INTERRUPTED = 1, 2, 3, 130

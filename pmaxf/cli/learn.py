@@ -1,0 +1,79 @@
+"""`pmaxf train`, `predict` and `evaluate`: they handle the model file and hand the rest to its task."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING, Any
+
+from pmaxf.cli.command import InputFile, Outcome, OutputFile
+from pmaxf.cli.learn_tasks import TASKS, task_of
+
+if TYPE_CHECKING:
+    from pmaxf.parallel.team import Team
+
+
+def declare_train(parser: ArgumentParser) -> None:
+    tasks = parser.add_subparsers(title="tasks", metavar="TASK", dest="task", required=True)
+    for name, task in TASKS.items():
+        own = tasks.add_parser(name, help=task.summary, description=task.summary)
+        own.add_argument("files", nargs="+", type=InputFile, metavar="FILE", help="labelled training data")
+        own.add_argument(
+            "-o", "--output", type=OutputFile, required=True, metavar="MODEL.h5", help="the model to write"
+        )
+        task.load().declare_train(own, name)
+    parser.set_defaults(run=train)
+
+
+def declare_predict(parser: ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", type=OutputFile, help="the predictions to write (default: print them)")
+    _declare_use(parser, "predict")
+    parser.set_defaults(run=predict)
+
+
+def declare_evaluate(parser: ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", type=OutputFile, metavar="EVALUATION.h5", help="save it for `pmaxf report`")
+    _declare_use(parser, "evaluate")
+    parser.set_defaults(run=evaluate)
+
+
+def train(arguments: Namespace, team: Team) -> Outcome:
+    from pmaxf.learn.model_file import save_model
+
+    model, outcome = TASKS[arguments.task].load().train(arguments, team)
+    team.on_root(lambda: save_model(arguments.output, model))
+    return Outcome({"task": arguments.task, "ranks": team.size, **outcome.fields}, outcome.text, outcome.code)
+
+
+def predict(arguments: Namespace, team: Team) -> Outcome:
+    model = _model(arguments, team)
+    return task_of(model).load().predict(model, arguments, team)
+
+
+def evaluate(arguments: Namespace, team: Team) -> Outcome:
+    model = _model(arguments, team)
+    return evaluation_outcome(task_of(model).load().evaluate(model, arguments, team), arguments.output, team)
+
+
+def evaluation_outcome(evaluation: Any, path: OutputFile | None, team: Team) -> Outcome:
+    """Save the root's evaluation if there is a `path`, and say what to print. Collective."""
+    from pmaxf.learn.model_file import save_evaluation
+
+    if path is not None:
+        team.on_root(lambda: save_evaluation(path, evaluation))
+    return team.on_root(lambda: Outcome(evaluation.fields(), evaluation.text()))
+
+
+def _declare_use(parser: ArgumentParser, command: str) -> None:
+    parser.add_argument("model", type=InputFile, metavar="MODEL.h5", help="a model from `pmaxf train`")
+    parser.add_argument("files", nargs="+", type=InputFile, metavar="FILE", help="data of the kind it was trained on")
+    for module in dict.fromkeys(task.module for task in TASKS.values()):
+        names = [name for name, task in TASKS.items() if task.module == module]
+        if declare := getattr(TASKS[names[0]].load(), "declare_use", None):
+            declare(parser.add_argument_group(f"for {', '.join(names)} models"), command)
+
+
+def _model(arguments: Namespace, team: Team) -> Any:
+    from pmaxf.learn.model_file import load_model
+
+    with team.together():
+        return load_model(arguments.model)

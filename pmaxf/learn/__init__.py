@@ -1,0 +1,1 @@
+"""Classifiers on top of the solver, with their files and their evaluation."""

@@ -1,0 +1,41 @@
+"""Model and evaluation files: versioned HDF5, never pickles. Nothing here is collective."""
+
+from typing import Any
+
+from pmaxf.errors import InputError
+from pmaxf.io.files import PathLike
+from pmaxf.io.hdf5 import Format
+from pmaxf.learn.stored import restore, store
+
+MODEL = Format("pmaxf-model", 1)
+EVALUATION = Format("pmaxf-evaluation", 1)
+
+
+def save_model(path: PathLike, model: Any) -> None:
+    """Write a fitted pmaxf model, whole or not at all. Under MPI, call it on one rank."""
+    with MODEL.create(path) as file:
+        store(file, "model", model)
+
+
+def load_model(path: PathLike) -> Any:
+    """Read what `save_model` or `pmaxf train` wrote."""
+    return _load(MODEL, path, "model")
+
+
+def save_evaluation(path: PathLike, evaluation: Any) -> None:
+    with EVALUATION.create(path) as file:
+        store(file, "evaluation", evaluation)
+
+
+def load_evaluation(path: PathLike) -> Any:
+    return _load(EVALUATION, path, "evaluation")
+
+
+def _load(kind: Format, path: PathLike, name: str) -> Any:
+    with kind.open(path) as file:
+        try:
+            return restore(file[name])
+        except InputError:
+            raise
+        except (ValueError, TypeError, AttributeError) as error:
+            raise InputError(f"{path} is damaged: {error}. Copy or write it again.") from None

@@ -1,0 +1,1 @@
+"""Pictures of solver results and of evaluations."""

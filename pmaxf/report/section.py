@@ -1,0 +1,30 @@
+"""One part of a report, and the table through which a task adds its own."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from matplotlib.figure import Figure
+
+# For each key of `Evaluation.extras`, a `module:function` under pmaxf.report that turns its value into Sections.
+EXTRAS = {
+    "coefficients": "classifier:coefficient_sections",
+}
+
+
+@dataclass(frozen=True)
+class Section:
+    """All of its text is plain, and is escaped when the page is written."""
+
+    title: str
+    caption: str = ""
+    figure: Figure | None = None
+    table: list[list[str]] | None = None
+    """A heading line, then the others."""
+    wide: bool = False
+    """Whether it takes the page's full width."""
+
+
+def new_figure(width: float = 5.2, height: float = 3.6) -> Figure:
+    """A figure that needs no display. Build it inside the section's function, where the report's style applies."""
+    return Figure((width, height), layout="constrained")
