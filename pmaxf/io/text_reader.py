@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from pmaxf.errors import InputError
-from pmaxf.io import text_checks
+from pmaxf.io import mps
 from pmaxf.io.compression import DAMAGE, opener, plain_suffix
 from pmaxf.io.files import PathLike, naming, reason
 from pmaxf.io.highs import SMALLEST_ENTRY, with_complaints
@@ -23,7 +23,13 @@ LARGEST_TEXT = 2**33
 
 _MEMORY_PER_CHARACTER = 6
 _DENSE_FILL = 2 / 3  # from here on, dense rows take less memory
-_REPEATED, _FIXED_FORMAT, _DROPPED = "appears more than once", "switching to fixed format", "matrix matrix contains"
+_REPEATED, _FIXED_FORMAT, _DROPPED = (
+    "appears more than once",
+    "switching to fixed format",
+    "User matrix matrix contains",
+)
+# A decimal comma, or a typographic minus or space: the LP grammar takes them all as parts of a name.
+_ARITHMETIC_AS_NAME = re.compile(r"^,\d|^[–—×·]|[\s−]")
 _SMALL_NUMBER = re.compile(r"(?<![^\s+\-:])(?:[\d.]+[eEdD]-\d+|0*\.0{11}\d+)")
 _TEXT: dict[str, Any] = {"encoding": "utf-8", "errors": "surrogateescape"}
 
@@ -71,24 +77,17 @@ def _check_size(characters: int) -> None:
 def _parse(plain: Path, relax: bool) -> tuple[dict[str, Any], dict[str, Any]]:
     """The arguments that have an entry for each row, and the others."""
     try:
-        model, notes = _load(plain)
+        model, notes = _load_lp(plain) if plain.suffix == ".lp" else _load_mps(plain)
         lp = model.lp_
-        columns, rows = lp.col_names_, lp.row_names_
+        columns, rows = ([n.replace(mps.SPACE_IN_NAME, " ") for n in names] for names in (lp.col_names_, lp.row_names_))
     except UnicodeDecodeError:
         raise InputError("It holds text that is not UTF-8; save it as UTF-8.") from None
     if lp.num_col_ == 0:
         raise InputError("It has no variables; check that it is the whole file, in the format that its name says.")
-    maximize = lp.sense_ == highspy.ObjSense.kMaximize
-    if plain.suffix == ".mps":
-        text = "\n" + plain.read_text(**_TEXT)
-        text_checks.check_mps(text, _FIXED_FORMAT in notes)
-        maximize = text_checks.mps_maximizes(text)
-    else:
-        text_checks.check_lp_names(columns)
     _check_continuous(lp.integrality_, columns, relax)
     A = _matrix(lp)
     if _DROPPED in notes:
-        A = A + _dropped_entries(plain, A, notes)
+        A = A + _dropped_entries(plain, A)
     by_row = {"A": A.toarray(order="C") if A.nnz >= _DENSE_FILL * np.prod(A.shape) else A.tocsr()}
     by_row["b"] = np.array(lp.row_lower_)
     if np.isfinite(b_upper := np.array(lp.row_upper_)).any():
@@ -100,17 +99,49 @@ def _parse(plain: Path, relax: bool) -> tuple[dict[str, Any], dict[str, Any]]:
     shared = {
         name: np.array(values) for name, (values, absent) in vectors.items() if np.any(np.array(values) != absent)
     }
+    maximize = lp.sense_ == highspy.ObjSense.kMaximize
     return by_row, shared | {"offset": lp.offset_, "maximize": maximize, "column_names": columns}
 
 
-def _load(plain: Path) -> tuple[Any, set[str]]:
+def _load_lp(plain: Path) -> tuple[Any, set[str]]:
+    model, notes = _accepted(plain, *_load(plain))
+    known = set(columns := model.lp_.col_names_)
+    for name in columns:
+        numerator, _, divisor = name.rpartition("/")
+        is_quotient = numerator in known and divisor.replace(".", "").isdigit()
+        if is_quotient or name.count("(") != name.count(")") or _ARITHMETIC_AS_NAME.search(name):
+            raise InputError(
+                f"{name!r} would be read as the name of a variable. Write each term as a sign, a number with a "
+                "decimal point and a name, without brackets or division."
+            )
+    return model, notes
+
+
+def _load_mps(plain: Path) -> tuple[Any, set[str]]:
+    text = "\n" + plain.read_text(**_TEXT)
+    highs, complaints = _load(plain)
+    is_fixed = any(_FIXED_FORMAT in complaint for complaint in complaints)
+    joined = mps.with_joined_names(text) if is_fixed else text
+    mps.check(joined)
+    if (standard := mps.with_first_sets(joined)) != text:
+        plain.write_text(standard[1:], **_TEXT)
+        highs, complaints = _load(plain)
+    model, notes = _accepted(plain, highs, complaints)
+    model.lp_.sense_ = highspy.ObjSense.kMaximize if mps.maximizes(text) else highspy.ObjSense.kMinimize
+    return model, notes
+
+
+def _load(plain: Path) -> tuple[Any, list[str]]:
+    return with_complaints(lambda highs: highs.readModel(str(plain)))
+
+
+def _accepted(plain: Path, highs: Any, complaints: list[str]) -> tuple[Any, set[str]]:
     """The model, and which of the warnings that we can deal with it drew. Any other is refused."""
-    highs, complaints = with_complaints(lambda highs: highs.readModel(str(plain)))
     notes = set()
     for complaint in complaints:
-        note = next((note for note in (_REPEATED, _FIXED_FORMAT, _DROPPED) if note in complaint.split("\n")[0]), None)
+        note = next((note for note in (_REPEATED, _DROPPED) if note in complaint.split("\n")[0]), None)
         if note is None:
-            detail = complaint.replace(f"{plain}:", "line ").replace(str(plain), "it")
+            detail = complaint.replace(f"{plain}:", "line ").replace(str(plain), "it").replace(mps.SPACE_IN_NAME, " ")
             raise InputError(f"It cannot be read as written; correct it. The parser says: {detail}")
         notes.add(note)
     return highs.getModel(), notes
@@ -122,7 +153,7 @@ def _matrix(lp: Any) -> Any:
     return sp.csc_array(parts, shape=(lp.num_row_, lp.num_col_))
 
 
-def _dropped_entries(plain: Path, kept: Any, notes: set[str]) -> Any:
+def _dropped_entries(plain: Path, kept: Any) -> Any:
     """Parse again with each tiny number replaced by its place in a list: the entries that are new are the lost."""
     places: dict[float, int] = {}
 
@@ -136,7 +167,7 @@ def _dropped_entries(plain: Path, kept: Any, notes: set[str]) -> Any:
         return f"{places.setdefault(value, len(places) + 1)}e0".ljust(len(number[0]))
 
     plain.write_text(_SMALL_NUMBER.sub(marked, plain.read_text(**_TEXT)), **_TEXT)
-    model, notes = _load(plain)
+    model, notes = _accepted(plain, *_load(plain))
     lost = _matrix(model.lp_)
     if notes & {_DROPPED, _REPEATED} or lost.shape != kept.shape:
         raise InputError(f"Coefficients of {SMALLEST_ENTRY} or less would be lost. Scale them up, or use HDF5.")
