@@ -1,0 +1,1 @@
+"""The papers' applications: membrane, coil, secondary structure, splice sites and threading."""

@@ -1,0 +1,76 @@
+"""Plain FASTA, for proteins and for DNA."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from Bio.SeqIO.FastaIO import SimpleFastaParser
+
+from pmaxf.bio.text import Text, texts
+from pmaxf.errors import InputError
+from pmaxf.io.files import PathLike
+
+_BARE_SEQUENCE = re.compile(r"[A-Za-z]{20,}\*?")
+
+
+@dataclass(frozen=True)
+class Alphabet:
+    noun: str
+    letters: str
+    terminator: str = ""
+
+    def clean(self, sequence: str, where: str) -> str:
+        """The sequence in upper case, without white space or a final terminator. `where` names it in errors."""
+        sequence = "".join(sequence.split()).removesuffix(self.terminator)
+        if not sequence:
+            raise InputError(f"{where} has no sequence; add it or remove the record.")
+        if stray := re.search(f"[^{self.letters}{self.letters.lower()}]", sequence):
+            remedy = "Remove alignment gaps." if stray[0] in "-." else "Correct or remove it."
+            raise InputError(
+                f"{where} has {stray[0]!r} at position {stray.start() + 1}, which is not {self.noun}. {remedy}"
+            )
+        return sequence.upper()
+
+
+PROTEIN = Alphabet("an amino acid", "ABCDEFGHIJKLMNOPQRSTUVWXYZ", "*")
+DNA = Alphabet("a nucleotide", "ACGTURYSWKMBDHVN")
+
+
+class Record(NamedTuple):
+    title: str
+    """The header line, without its `>`."""
+    sequence: str
+
+    @property
+    def name(self) -> str:
+        """The title's first word."""
+        return next(iter(self.title.split()), "")
+
+
+def read_fasta(path: PathLike, alphabet: Alphabet) -> Iterator[Record]:
+    """Each record of a file, a folder or a tar archive, checked and in upper case. Holds one at a time."""
+    empty = True
+    for text in texts(path):
+        for title, body in fasta_records(text):
+            empty = False
+            yield Record(title, alphabet.clean(body, f"{title!r} in {text.source}"))
+    if empty:
+        raise InputError(f"{path} holds no files; give a FASTA file.")
+
+
+def fasta_records(text: Text) -> Iterator[Record]:
+    """Records whose letters are unchecked, as those of labels and masks must be."""
+    return (Record(title.strip(), body) for title, body in SimpleFastaParser(record_lines(text)))
+
+
+def record_lines(text: Text) -> Iterator[str]:
+    """The lines from the first header on, without comments. A title above it is skipped, but never a sequence."""
+    for line in text.lines:
+        if line.startswith(">"):
+            yield line
+            yield from (line for line in text.lines if not line.startswith(";"))
+            return
+        if _BARE_SEQUENCE.fullmatch(line):
+            raise InputError(f"{text.source} starts with a sequence that has no header; put a line '>name' above it.")
+    raise InputError(f"{text.source} is not FASTA: no line starts with '>'. Put a line '>name' above each sequence.")
