@@ -24,6 +24,8 @@ from typing import Any, NoReturn
 
 from pmaxf.errors import InputError
 
+CRASHED, BAD_INPUT, STOPPED_SHORT, INTERRUPTED = 1, 2, 3, 130
+
 
 class InputFile(PosixPath):
     """The `type` of an argument that must be readable, and that no output may overwrite."""

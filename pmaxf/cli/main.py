@@ -13,7 +13,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from pmaxf.cli.command import InputFile, Outcome, OutputFile, Parser, StartFile, strict_json
+from pmaxf.cli.command import (
+    BAD_INPUT,
+    CRASHED,
+    INTERRUPTED,
+    InputFile,
+    Outcome,
+    OutputFile,
+    Parser,
+    StartFile,
+    strict_json,
+)
 from pmaxf.errors import InputError
 from pmaxf.io.files import check_readable, check_writable
 from pmaxf.version import __version__
@@ -37,6 +47,7 @@ COMMANDS = {
     "maxf": Command("solver:declare_maxf", "violate as few rows as possible"),
     "conflict": Command("solver:declare_conflict", "find a small set of rows that cannot hold together"),
     "verify": Command("files:declare_verify", "check a result against its problem, without the solver"),
+    "export": Command("files:declare_export", "write a result's violated rows as CSV, or the others as a problem"),
     "info": Command("files:declare_info", "show a problem's sizes, coefficient ranges and memory"),
     "convert": Command("files:declare_convert", "change a problem's format"),
     "generate": Command("files:declare_generate", "write a seeded problem with a planted answer", parallel=False),
@@ -44,8 +55,6 @@ COMMANDS = {
     "predict": Command("learn:declare_predict", "apply a trained model"),
     "evaluate": Command("learn:declare_evaluate", "measure a trained model on labelled data, beside baselines"),
 }
-
-CRASHED, BAD_INPUT, STOPPED_SHORT, INTERRUPTED = 1, 2, 3, 130
 
 
 @dataclass(frozen=True)

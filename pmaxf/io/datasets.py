@@ -115,8 +115,8 @@ def _shard_path(name: str, parent: str) -> Path:
     folder, shard = Path(parent).parent, Path(name)
     relative = shard.name if shard.is_absolute() else shard
     prefixes = os.environ.get("HDF5_VDS_PREFIX", "").replace("${ORIGIN}", str(folder)).split(":")
-    folders = (*filter(None, prefixes), folder, ".", Path(parent).resolve().parent)
-    places = [shard] * shard.is_absolute() + [Path(place, relative) for place in folders]
+    folders = [*map(Path, filter(None, prefixes)), folder, Path(), Path(parent).resolve().parent]
+    places = [shard] * shard.is_absolute() + [place / relative for place in folders]
     return next(filter(Path.exists, places), folder / shard)
 
 

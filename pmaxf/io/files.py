@@ -27,7 +27,7 @@ def check_writable(path: PathLike) -> None:
 
 
 @contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
+def replacing(path: PathLike, durable: bool = True) -> Iterator[Path]:
     """Yield a temporary file to fill and close. It then reaches the disk and takes the place of `path`.
 
     If the block raises, an earlier file stays as it was. An OSError, such as a full disk, becomes an InputError.
@@ -39,12 +39,14 @@ def replacing(path: PathLike) -> Iterator[Path]:
             with suppress(OSError):  # there is no earlier file, or the file system has no modes
                 shutil.copymode(target, temporary)
             yield temporary
-            _sync(temporary)
+            if durable:
+                _sync(temporary)
             temporary.replace(target)
         finally:
             temporary.unlink(missing_ok=True)
-    with suppress(OSError):  # not every file system can sync a folder
-        _sync(target.parent)
+    if durable:
+        with suppress(OSError):  # not every file system can sync a folder
+            _sync(target.parent)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from pmaxf.io.datasets import length, numbers, read_names, read_part
 from pmaxf.io.files import PathLike, naming
 from pmaxf.io.hdf5 import Format, attribute
 from pmaxf.io.sizes import Sizes
-from pmaxf.io.spread import storable, write_spread
+from pmaxf.io.spread import Picked, storable, write_spread
 from pmaxf.io.stored_matrix import open_matrix
 from pmaxf.model.problem import COLUMN_DEFAULTS, ROW_DEFAULTS, Problem
 from pmaxf.parallel.memory import require_memory
@@ -93,16 +93,16 @@ def read(path: PathLike, team: Team) -> dict[str, Any]:
 
 def write(path: PathLike, problem: Problem) -> None:
     """Collective."""
-    team, A = problem.team, problem.A
+    team, rows = problem.team, problem.rows
     spread = {name: getattr(problem, name) for name in ROW_DEFAULTS if name in problem.given or name == "b"}
     if team.any(problem.row_names is not None):
         spread["row_names"] = row_names(problem)
     if is_sparse := team.any(problem.rows.is_sparse):
-        A = sp.csr_array(A)
+        A = sp.csr_array(problem.A)
         pointers = A.indptr.astype(np.int64) + team.sum_before(A.nnz)
         spread |= {"A/data": A.data, "A/indices": A.indices, "A/indptr": pointers if team.is_root else pointers[1:]}
     else:
-        spread["A"] = A
+        spread["A"] = rows.matrix if rows.index is None else Picked(rows.matrix, rows.index)
 
     def write_rest(file: h5py.File) -> None:
         if is_sparse:

@@ -1,17 +1,16 @@
 """`read` and `write`: problems as files, in the format that the name's ending gives."""
 
-from pathlib import Path
 from typing import Any
 
 from pmaxf.errors import InputError
 from pmaxf.io import problem_hdf5
-from pmaxf.io.compression import plain_suffix
 from pmaxf.io.files import PathLike, check_readable, naming
 from pmaxf.io.sizes import Sizes
+from pmaxf.io.suffixes import file_format
 from pmaxf.model.problem import Problem
+from pmaxf.model.summary import summarize
+from pmaxf.parallel.memory import require_memory
 from pmaxf.parallel.team import Team
-
-_HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5", ".mat")
 
 
 def read(path: PathLike, comm: Any = None, *, relax: bool = False) -> Problem:
@@ -48,19 +47,21 @@ def read_sizes(path: PathLike, *, relax: bool = False) -> Sizes:
     """Check a file's layout and return its sizes. An HDF5 file's rows are not read; a text file is read whole."""
     if file_format(path) == "hdf5":
         return problem_hdf5.read_sizes(path)
-    problem = read(path, relax=relax)
+    return _sizes_of(read(path, relax=relax))
+
+
+def survey(path: PathLike, team: Team, *, relax: bool = False) -> tuple[Sizes, dict[str, Any]]:
+    """A problem's sizes and its summary, which is empty if the rows do not fit in memory. Collective."""
+    if file_format(path) == "hdf5":
+        sizes = team.on_root(lambda: read_sizes(path))
+        try:
+            require_memory(team, sizes.memory_per_rank(team.size), "", "")
+        except InputError:
+            return sizes, {}
+    problem = read(path, team, relax=relax)
+    return _sizes_of(problem), summarize(problem)
+
+
+def _sizes_of(problem: Problem) -> Sizes:
     storage = "sparse" if problem.rows.is_sparse else "dense"
     return Sizes(problem.m, problem.n, problem.rows.entries, storage, str(problem.A.dtype))
-
-
-def file_format(path: PathLike, writing: bool = False) -> str:
-    """hdf5, lp or mps."""
-    suffix = Path(path).suffix.lower()
-    if suffix in _HDF5_SUFFIXES and not (writing and suffix == ".mat"):
-        return "hdf5"
-    if plain_suffix(path) in (".lp", ".mps", ".qps"):
-        return "lp" if plain_suffix(path) == ".lp" else "mps"
-    raise InputError(
-        f"The name {path} does not tell a problem's format. End it in .h5, .lp or .mps; "
-        "the last two may be followed by .gz, .bz2 or .xz."
-    )

@@ -11,14 +11,15 @@ _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
-def write_csv(path: PathLike, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
+def write_csv(path: PathLike, header: Iterable[str], rows: Iterable[Iterable[Any]], delimiter: str = ",") -> None:
     """Write UTF-8 CSV, whole or not at all. Text that would be read as a formula gets a leading apostrophe."""
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as stream:
-        writer = csv.writer(stream)
-        writer.writerow(map(_inert, header))
-        writer.writerows(map(_inert, row) for row in rows)
+        writer = csv.writer(stream, delimiter=delimiter)
+        writer.writerow(map(inert, header))
+        writer.writerows(map(inert, row) for row in rows)
 
 
-def _inert(cell: Any) -> Any:
+def inert(cell: Any) -> Any:
+    """The cell, changed only if a spreadsheet would run it."""
     is_formula = isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell)
     return "'" + cell if is_formula else cell

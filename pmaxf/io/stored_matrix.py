@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from pmaxf.errors import InputError
-from pmaxf.io.datasets import check_written, length, native, numbers, read_part
+from pmaxf.io.datasets import check_written, label, length, native, numbers, read_part
 from pmaxf.io.hdf5 import attribute
 
 _BLOCK_ENTRIES = 2**18
@@ -62,13 +62,13 @@ class Compressed:
         count, axis = (self.shape[1], "columns") if self.by_column else (self.shape[0], "rows")
         if length(self.indptr) != count + 1:
             raise InputError(
-                f"A has {count:,} {axis}, so it needs {count + 1:,} pointers in indptr, not {length(self.indptr):,}; "
-                "check its attributes shape and encoding (csr or csc)."
+                f"{count:,} {axis} need {count + 1:,} pointers, but {label(self.indptr)} has {length(self.indptr):,}; "
+                "check the group's attributes shape and encoding (csr or csc)."
             )
         ends = self._pointer(0), self._pointer(count)
         if ends != (0, length(self.data)) or length(self.indices) != length(self.data):
             raise InputError(
-                f"A's indptr runs from {ends[0]:,} to {ends[1]:,}, over {length(self.data):,} data and "
+                f"{label(self.indptr)} runs from {ends[0]:,} to {ends[1]:,}, over {length(self.data):,} data and "
                 f"{length(self.indices):,} indices; store them again, counting from 0."
             )
 
@@ -99,23 +99,25 @@ class Compressed:
         pointers = read_part(self.indptr, slice(lines.start, lines.stop + 1), np.int64)
         entries = slice(int(pointers[0]), int(pointers[-1]))
         if np.any(pointers[1:] < pointers[:-1]) or entries.start < 0 or entries.stop > self.data.size:
-            raise InputError("A's indptr is not in rising order; store it again, as int64 if it has overflowed.")
+            raise InputError(f"{label(self.indptr)} is not in rising order; if it overflowed, store it as int64.")
         pointers -= entries.start
         index_type = np.int32 if max(pointers[-1], width, len(pointers)) < _LARGEST_INDEX else np.int64
         indices = read_part(self.indices, entries, index_type)  # HDF5 clamps what does not fit
         if len(indices) and not 0 <= indices.min() <= indices.max() < width:
-            raise InputError(f"A's indices must lie from 0 to {width - 1:,}; check its shape, and count from 0.")
+            raise InputError(f"{label(self.indices)} must lie from 0 to {width - 1:,}; check the shape, count from 0.")
         data = read_part(self.data, entries, self.dtype)
         return sp.csr_array((data, indices, pointers.astype(index_type)), shape=(len(pointers) - 1, width))
 
 
-def open_matrix(file: h5py.File, by_row: list[h5py.Dataset], by_column: list[h5py.Dataset]) -> Dense | Compressed:
+def open_matrix(
+    file: h5py.File, by_row: list[h5py.Dataset], by_column: list[h5py.Dataset], name: str = "A"
+) -> Dense | Compressed:
     """A, with the vectors that have an entry for each row or column to show which way round it is."""
-    if isinstance(file.get("A"), h5py.Group):
-        return _compressed(file["A"])
-    dataset = numbers(file, "A")
+    if isinstance(file.get(name), h5py.Group):
+        return _compressed(file[name])
+    dataset = numbers(file, name)
     if dataset.ndim != 2:
-        raise InputError(f"A has shape {dataset.shape}; it must be rows × columns.")
+        raise InputError(f"{name} has shape {dataset.shape}; it must be rows × columns.")
     return Dense(dataset, _is_transposed(dataset, by_row, by_column))
 
 
@@ -123,7 +125,7 @@ def _is_transposed(A: h5py.Dataset, by_row: list[h5py.Dataset], by_column: list[
     """MATLAB and Julia store matrices column by column, so that they read back transposed."""
     if (stated := attribute(A, "transposed")) is not None:
         if stated not in (0, 1):
-            raise InputError(f"A's attribute transposed is {stated!r}; set it to 0 or 1.")
+            raise InputError(f"{label(A)}'s attribute transposed is {stated!r}; set it to 0 or 1.")
         return bool(stated)
     if "MATLAB_class" in A.attrs:
         return True
@@ -136,9 +138,10 @@ def _is_transposed(A: h5py.Dataset, by_row: list[h5py.Dataset], by_column: list[
         return True
     if as_stored and (height > width or not any(vector.ndim == 2 and len(vector) == 1 for vector in by_row)):
         return False
+    witness = (by_row + by_column)[0]
     raise InputError(
-        f"A has shape {A.shape} and {by_row[0].name[1:]} has shape {by_row[0].shape}, so A may be transposed, as "
-        "MATLAB and Julia store it. Correct the shapes, or set A's attribute transposed to 1 if it is and 0 if not."
+        f"{label(A)} has shape {A.shape} and {label(witness)} has shape {witness.shape}, so it may be transposed, as "
+        "MATLAB and Julia store it. Correct the shapes, or set its attribute transposed to 1 if it is and 0 if not."
     )
 
 
@@ -149,8 +152,8 @@ def _compressed(group: h5py.Group) -> Compressed:
         return Compressed(numbers(group, "data"), numbers(group, "ir", "iu"), pointers, shape, by_column=True)
     sizes, encoding = np.ravel(group.attrs.get("shape", ())), str(attribute(group, "encoding")).lower()
     if len(sizes) != 2 or sizes.dtype.kind not in "iuf" or not np.all((sizes >= 0) & (sizes < 2**62)):
-        raise InputError("The group A needs an attribute shape; set it to (rows, columns).")
+        raise InputError(f"The group {label(group)} needs an attribute shape; set it to (rows, columns).")
     if encoding not in ("csr", "csc"):
-        raise InputError("The group A needs an attribute encoding; set it to csr or csc, which can look alike.")
+        raise InputError(f"The group {label(group)} needs an attribute encoding, csr or csc; the two can look alike.")
     parts = numbers(group, "data"), numbers(group, "indices", "iu"), numbers(group, "indptr", "iu")
     return Compressed(*parts, (int(sizes[0]), int(sizes[1])), by_column=encoding == "csc")

@@ -12,9 +12,10 @@ import scipy.sparse as sp
 
 from pmaxf.errors import InputError
 from pmaxf.io import mps
-from pmaxf.io.compression import DAMAGE, opener, plain_suffix
+from pmaxf.io.compression import DAMAGE, opener
 from pmaxf.io.files import PathLike, naming, reason
 from pmaxf.io.highs import SMALLEST_ENTRY, with_complaints
+from pmaxf.io.suffixes import file_format
 from pmaxf.parallel.memory import format_bytes, require_memory
 from pmaxf.parallel.team import Team, even_share
 
@@ -40,7 +41,7 @@ def read(path: PathLike, team: Team, relax: bool) -> dict[str, Any]:
     with team.together(), naming(path):
         if team.is_root:
             with tempfile.TemporaryDirectory(prefix="pmaxf-") as folder:
-                plain = Path(folder, "problem.lp" if plain_suffix(path) == ".lp" else "problem.mps")
+                plain = Path(folder, f"problem.{file_format(path)}")
                 _unpack(path, plain)
                 by_row, shared = _parse(plain, relax)
             parts = [even_share(len(by_row["b"]), team.size, rank) for rank in range(team.size)]

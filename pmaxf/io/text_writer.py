@@ -11,10 +11,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from pmaxf.errors import InputError
-from pmaxf.io.compression import opener, plain_suffix
+from pmaxf.io.compression import opener
 from pmaxf.io.files import PathLike, replacing
 from pmaxf.io.highs import INFINITE_LIMIT, SMALLEST_ENTRY, with_complaints
 from pmaxf.io.problem_hdf5 import row_names
+from pmaxf.io.suffixes import file_format
 from pmaxf.model.arrays import refuse
 from pmaxf.model.problem import Problem
 from pmaxf.parallel.memory import require_memory
@@ -35,7 +36,7 @@ _MARKED = re.compile(r"(?<![^\s+\-])\d(?:\.\d+)?e\+(?:29\d|300)(?!\S)")
 
 def write(path: PathLike, problem: Problem) -> None:
     """Collective."""
-    team, kind = problem.team, "lp" if plain_suffix(path) == ".lp" else "mps"
+    team, kind = problem.team, file_format(path)
     with team.together():
         _check_representable(problem, kind, f"Cannot write {path}: ".replace("{", "{{").replace("}", "}}"))
     if max(problem.m, problem.n, entries := problem.rows.entries) > _LARGEST_COUNT:

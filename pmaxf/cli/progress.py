@@ -1,0 +1,58 @@
+"""Show how far a run is: on a terminal, and in a file that another shell can read."""
+
+from __future__ import annotations
+
+import dataclasses
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pmaxf.cli.command import strict_json
+from pmaxf.errors import InputError
+from pmaxf.io.files import replacing
+
+if TYPE_CHECKING:
+    from pmaxf.model.result import Step
+
+_SECONDS_BETWEEN_WRITES = 1.0
+
+
+@contextmanager
+def activity_line(enabled: bool) -> Iterator[Callable[[str], None]]:
+    """Yield a function that sets a live line below the log. Only a terminal shows it."""
+    if not (enabled and sys.stderr.isatty()):
+        yield lambda text: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    with Progress(*columns, console=Console(stderr=True, soft_wrap=True), transient=True) as display:
+        line = display.add_task("", total=None)
+        yield lambda text: display.update(line, description=text)
+
+
+class Tracker:
+    """Follows a run's history lines."""
+
+    def __init__(self, show: Callable[[str], None], path: Path | None) -> None:
+        self.show, self.path = show, path
+        self.latest: dict[str, Any] = {"iteration": 0, "n_violated": None}
+        self.due = 0.0
+
+    def follow(self, step: Step) -> None:
+        count = self.latest["n_violated"] if step.n_violated < 0 else step.n_violated
+        self.latest = dataclasses.asdict(step) | {"iteration": self.latest["iteration"] + 1, "n_violated": count}
+        violated = "" if count is None else f", {count:,} rows violated"
+        self.show(f"{step.phase}, iteration {self.latest['iteration']}{violated}")
+        if time.monotonic() >= self.due:
+            self.write()
+
+    def write(self) -> None:
+        if self.path is not None and self.latest["iteration"]:
+            with suppress(InputError), replacing(self.path, durable=False) as temporary:
+                temporary.write_text(strict_json(self.latest) + "\n")
+        self.due = time.monotonic() + _SECONDS_BETWEEN_WRITES

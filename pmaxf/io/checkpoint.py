@@ -1,0 +1,130 @@
+"""Save a run as it goes, and continue it later on any number of ranks."""
+
+import json
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from pmaxf.errors import InputError
+from pmaxf.io.files import PathLike, check_writable
+from pmaxf.io.fingerprint import Fingerprint, fingerprint
+from pmaxf.io.hdf5 import Format
+from pmaxf.model.log import Log
+from pmaxf.model.problem import Problem
+from pmaxf.model.result import Result, Status
+from pmaxf.model.run import Callback, Progress
+from pmaxf.model.settings import Settings
+from pmaxf.parallel.signals import catching_stop_signals
+
+CHECKPOINT = Format("pmaxf-checkpoint", 1)
+
+_SHORTEST_GAP, _LONGEST_GAP = 0.5, 60.0
+_GAP_PER_SAVE = 100  # saving takes at most a hundredth of the run
+
+
+@dataclass(frozen=True)
+class _Saved:
+    task: str
+    fingerprint: Fingerprint
+    method: str
+    x: np.ndarray | None = None
+    state: dict[str, Any] = field(default_factory=dict)
+    seconds: float = 0.0
+    """Spent of the time limit by runs that were cut short."""
+
+
+def checkpointed(
+    call: Callable[..., Result],
+    problem: Problem,
+    path: PathLike,
+    *,
+    every: float | None = None,
+    start: Any = None,
+    callback: Callback | None = None,
+    **keywords: Any,
+) -> Result:
+    """`call(problem, **keywords)`, continued from `path` if that exists, and saved there as it goes. Collective.
+
+    `call` is solve, elastic, center or maxf. SIGTERM and SIGUSR1 end it as `interrupted`. `every` fixes the
+    seconds between saves, which by default grow from half a second to a minute.
+    """
+    team, settings = problem.team, Settings.from_keywords(keywords)
+    with catching_stop_signals() as signals:
+        fresh = _Saved(call.__name__, fingerprint(problem), settings.method)
+        saved = team.on_root(lambda: _load(path, fresh, problem.m))
+        if saved.x is not None:
+            start = saved.x
+            Log(settings.verbose and team.is_root).line(f"resuming from {path}")
+            if settings.time_limit is not None:
+                keywords["time_limit"] = max(0.0, settings.time_limit - saved.seconds)
+        saver = _Saver(path, saved, every, team.is_root)
+
+        def follow(progress: Progress) -> bool:
+            saver.follow(progress, urgent=bool(signals))
+            return bool(callback and callback(progress)) or bool(signals)
+
+        result = call(problem, start=start, callback=follow, resume=saved.state, **keywords)
+        saver.finish(result)
+    return result
+
+
+class _Saver:
+    """Writes on the root alone, so that no rank waits for the disk in a collective of its own."""
+
+    def __init__(self, path: PathLike, saved: _Saved, every: float | None, writes: bool) -> None:
+        self.path, self.latest, self.every, self.writes = path, saved, every, writes
+        self.earlier_seconds = saved.seconds
+        self.due = _SHORTEST_GAP if every is None else every
+        self.has_warned = False
+
+    def follow(self, progress: Progress, urgent: bool) -> None:
+        now = progress.step.seconds
+        self._update(progress.x, progress.state, self.earlier_seconds + now)
+        if self.latest.x is not None and (urgent or now >= self.due):
+            cost = self._save()
+            gap = max(min(max(now / 10, _SHORTEST_GAP), _LONGEST_GAP), _GAP_PER_SAVE * cost)
+            self.due = now + (gap if self.every is None else self.every)
+
+    def finish(self, result: Result) -> None:
+        cut_short = result.status == Status.INTERRUPTED
+        self._update(result.x, self.latest.state, self.earlier_seconds + result.seconds if cut_short else 0.0)
+        self._save()
+
+    def _update(self, x: np.ndarray | None, state: dict[str, Any], seconds: float) -> None:
+        usable = x is not None and np.isfinite(x).all()
+        self.latest = replace(self.latest, x=np.array(x) if usable else self.latest.x, state=state, seconds=seconds)
+
+    def _save(self) -> float:
+        began, saved = time.perf_counter(), self.latest
+        if not self.writes or saved.x is None:
+            return 0.0
+        try:
+            with CHECKPOINT.create(self.path) as file:
+                file["x"], file["column_norms"] = saved.x, saved.fingerprint.column_norms
+                state = json.dumps(saved.state, default=lambda value: value.tolist())
+                file.attrs.update(task=saved.task, fingerprint=saved.fingerprint.digest, method=saved.method)
+                file.attrs.update(state=state, seconds=saved.seconds)
+        except InputError as error:  # ending the run would lose more than a missed save does
+            Log(not self.has_warned).line(f"pmaxf: the checkpoint was not saved, and the run goes on. {error}")
+            self.has_warned = True
+        return time.perf_counter() - began
+
+
+def _load(path: PathLike, fresh: _Saved, rows: int) -> _Saved:
+    check_writable(path)
+    if not os.path.exists(path) or os.path.getsize(path) == 0:
+        return fresh
+    remedy = "Remove it, or give another checkpoint file."
+    with CHECKPOINT.open(path) as file:
+        notes = file.attrs
+        if notes["task"] != fresh.task:
+            raise InputError(f"{path} is a checkpoint of {notes['task']}, not of {fresh.task}. {remedy}")
+        if not fresh.fingerprint.matches(Fingerprint(notes["fingerprint"], file["column_norms"][()]), rows):
+            raise InputError(f"{path} is a checkpoint of another problem. {remedy}")
+        if notes["method"] != fresh.method:
+            return replace(fresh, x=file["x"][()])
+        return replace(fresh, x=file["x"][()], state=json.loads(notes["state"]), seconds=float(notes["seconds"]))

@@ -1,0 +1,23 @@
+"""The format of a problem file, which its name's ending gives."""
+
+from pathlib import Path
+
+from pmaxf.errors import InputError
+from pmaxf.io.compression import plain_suffix
+from pmaxf.io.files import PathLike
+
+_HDF5 = (".h5", ".hdf5", ".hdf", ".he5")
+_TEXT = {".lp": "lp", ".mps": "mps", ".qps": "mps"}
+
+
+def file_format(path: PathLike, writing: bool = False) -> str:
+    """hdf5, lp or mps."""
+    suffix = Path(path).suffix.lower()
+    if suffix in _HDF5 or (suffix == ".mat" and not writing):
+        return "hdf5"
+    if plain_suffix(path) in _TEXT:
+        return _TEXT[plain_suffix(path)]
+    raise InputError(
+        f"The name {path} does not tell a problem's format. End it in .h5, .lp or .mps; "
+        "the last two may be followed by .gz, .bz2 or .xz."
+    )
