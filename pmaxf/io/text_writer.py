@@ -26,10 +26,10 @@ _REMEDY = "write an .h5 file instead."
 _FORBIDDEN = {"lp": re.compile(r"[^\w!\"#$%&,.?@‘’{}~()]|^(?=[\d.,])", re.ASCII), "mps": re.compile(r"[\s']|^(?=[$*])")}
 _KEYWORD = re.compile(
     r"min(imi[sz]e|imum)?|max(imi[sz]e|imum)?|st|s\.t\.|st\.|subject|such|bounds?|free|inf(inity)?|nan|end|sos"
-    r"|bin(ary|aries)?|gen(erals?)?|integers?|semis?|name|objsense|[qc]section|qcmatrix|obj|rhs_v|range|",
+    r"|bin(ary|aries)?|gen(erals?)?|integers?|semis?|name|objsense|[qc]section|qcmatrix|obj|rhs_v|range|[\d.]+e\+\d+|",
     re.IGNORECASE,
 )
-# Tiny entries pass through HiGHS as their places in a list, times a power of ten that no other number may reach.
+# Numbers that HiGHS would drop pass through it as their places in a list, times a power of ten above all others.
 _MARK = 290
 _MARKED = re.compile(r"(?<![^\s+\-])\d(?:\.\d+)?e\+(?:29\d|300)(?!\S)")
 
@@ -71,36 +71,47 @@ def _text(
     problem: Problem, A: Any, b: np.ndarray, b_upper: np.ndarray, names: np.ndarray, kind: str, folder: Path
 ) -> str:
     A.eliminate_zeros()
-    is_tiny = np.abs(A.data) <= SMALLEST_ENTRY
-    tiny = np.abs(A.data[is_tiny]).tolist()
-    if tiny and max(np.abs(np.r_[A.data, problem.c, problem.q, problem.offset])) >= 10.0 ** (_MARK - 1):
-        raise InputError(f"The coefficients span too wide a range for a text file; {_REMEDY}")
-    A.data[is_tiny] = np.sign(A.data[is_tiny]) * np.arange(1, len(tiny) + 1) * 10.0**_MARK
+    c = np.array(problem.c)
+    hidden = _mark(A, c, largest=max(np.abs(np.r_[A.data, c, problem.q, problem.offset])))
     columns = _legal_names([""] * problem.n if problem.column_names is None else problem.column_names, "x", kind)
-    model = _model(problem, A, b, b_upper)
+    model = _model(problem, A, b, b_upper, c)
     model.lp_.col_names_, model.lp_.row_names_ = columns, _legal_names(names, "row", kind)
     text = _printed(model, kind, folder)
-    if tiny:
-        text = _MARKED.sub(lambda mark: repr(tiny[round(float(mark[0]) / 10.0**_MARK) - 1]), text)
-    if kind == "lp":
-        # Columns are numbered as they first appear, so the objective lists them all.
-        terms = [f"{cost:+} {name}" for cost, name in zip(problem.c.tolist(), columns, strict=True)]
-        terms += [f"{problem.offset:+}"] * bool(problem.offset)
-        if squares := [f"{q:+} {name}^2" for q, name in zip(problem.q.tolist(), columns, strict=True) if q]:
-            terms += ["+ [", *squares, "]/2"]
-        objective = "\n ".join(" ".join(terms[start : start + 4]) for start in range(0, len(terms), 4))
-        text = f"{'max' if problem.maximize else 'min'}\n obj: {objective}" + text[text.index("\nst\n") :]
-    return text
+    if hidden:
+        text = _MARKED.sub(lambda mark: repr(hidden[round(float(mark[0]) / 10.0**_MARK) - 1]), text)
+    return _objective(problem, columns) + text[text.index("\nst\n") :] if kind == "lp" else text
 
 
-def _model(problem: Problem, A: Any, b: np.ndarray, b_upper: np.ndarray) -> Any:
+def _objective(problem: Problem, columns: list[str]) -> str:
+    """An LP file numbers its columns as they first appear, so this objective lists them all, unlike HiGHS's."""
+    terms = [f"{cost:+} {name}" for cost, name in zip(problem.c.tolist(), columns, strict=True)]
+    terms += [f"{problem.offset:+}"] * bool(problem.offset)
+    if squares := [f"{q:+} {name}^2" for q, name in zip(problem.q.tolist(), columns, strict=True) if q]:
+        terms += ["+ [", *squares, "]/2"]
+    lines = (" ".join(terms[start : start + 4]) for start in range(0, len(terms), 4))
+    return f"{'max' if problem.maximize else 'min'}\n obj: " + "\n ".join(lines)
+
+
+def _mark(A: Any, c: np.ndarray, largest: float) -> list[float]:
+    """Swap tiny entries, and the zero cost that alone keeps an empty column, for marks. Returns what they hide."""
+    hidden: list[float] = []
+    for values, dropped in ((A.data, np.abs(A.data) <= SMALLEST_ENTRY), (c, (c == 0) & (np.diff(A.indptr) == 0))):
+        places = len(hidden) + np.arange(1, np.count_nonzero(dropped) + 1)
+        hidden += np.abs(values[dropped]).tolist()
+        values[dropped] = np.where(values[dropped] < 0, -places, places) * 10.0**_MARK
+    if hidden and largest >= 10.0 ** (_MARK - 1):
+        raise InputError(f"The coefficients span too wide a range for a text file; {_REMEDY}")
+    return hidden
+
+
+def _model(problem: Problem, A: Any, b: np.ndarray, b_upper: np.ndarray, c: np.ndarray) -> Any:
     model = highspy.HighsModel()
     lp = model.lp_
     lp.num_row_, lp.num_col_ = A.shape
     lp.a_matrix_.start_, lp.a_matrix_.index_, lp.a_matrix_.value_ = A.indptr, A.indices, A.data
     # HiGHS would leave out a row that has no limits.
     lp.row_lower_, lp.row_upper_ = np.where(np.isinf(b) & np.isinf(b_upper), -1e30, b), b_upper
-    lp.col_cost_, lp.col_lower_, lp.col_upper_ = map(np.array, (problem.c, problem.lower, problem.upper))
+    lp.col_cost_, lp.col_lower_, lp.col_upper_ = map(np.array, (c, problem.lower, problem.upper))
     lp.offset_, lp.sense_ = problem.offset, highspy.ObjSense.kMaximize if problem.maximize else lp.sense_
     if problem.q.any():
         hessian = model.hessian_

@@ -1,0 +1,196 @@
+import contextlib
+import csv
+import gzip
+import os
+
+import numpy as np
+import pytest
+
+import pmaxf
+from pmaxf import InputError
+from pmaxf.io import text_reader
+from tests.io.problems import assert_same, random_arguments
+
+LP = """\\ a comment
+Maximize
+ obj: x + 3
+Subject To
+ r1: 2.5 x + 4 y >= 5
+ r2: 3 x <= 6
+Bounds
+ x <= 7
+End
+"""
+MPS = """NAME          small
+OBJSENSE
+    MAX
+ROWS
+ N  obj
+ G  r1
+ L  r2
+COLUMNS
+    x         obj                1.0   r1                 2.5
+    x         r2                 3.0
+    y         r1                 4.0
+RHS
+    rhs       r1                 5.0   r2                 6.0
+    rhs       obj               -3.0
+BOUNDS
+ UP bnd       x                  7.0
+ENDATA
+"""
+SPACED = MPS.replace("r1 ", "r 1").replace("r1\n", "r 1\n").replace("x  ", "x 1")
+ARGUMENTS = dict(A=[[2.5, 4], [3, 0]], b=[5, -np.inf], b_upper=[np.inf, 6], c=[1, 0], offset=3, maximize=True)
+ARGUMENTS |= dict(lower=0, upper=[7, np.inf], row_names=["r1", "r2"], column_names=["x", "y"])
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, old="", new="", encoding="utf-8", **options):
+        assert old in text
+        path = tmp_path / ("é b.LP" if text is LP else "é b.MPS")
+        path.write_bytes((text.replace(old, new) if old else text).encode(encoding))
+        return pmaxf.read(path, **options)
+
+    return read
+
+
+@pytest.mark.parametrize("text", [LP, MPS], ids=["lp", "mps"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r", " \n\n"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_as_people_save_it(read, text, line_end, encoding):
+    assert_same(read(text, "\n", line_end, encoding), pmaxf.Problem(**ARGUMENTS))
+
+
+@pytest.mark.parametrize(
+    ("text", "old", "new", "changes"),
+    [
+        (LP, "3 x", "x + 2 x", {}),
+        (LP, "r2: ", "", {"row_names": ["r1", "row1"]}),
+        (LP, "2.5 x + 4 y", "1e-13 x - 0.00000000000025 y", {"A": [[1e-13, -2.5e-13], [3, 0]]}),
+        (LP, "2.5 x", "4e25 x", {"A": [[4e25, 4], [3, 0]]}),
+        (LP, "x + 3", "1e25 x + 3 + [ -4 y^2 ]/2", {"c": [1e25, 0], "q": [0, -4]}),
+        (LP, "x <= 7", "x <= 1e30", {"upper": np.inf}),
+        (MPS, "OBJSENSE\n    MAX", "OBJSENSE MAXIMIZE", {}),
+        (MPS, "OBJSENSE\n    MAX\n", "", {"maximize": False}),
+        (MPS, "    2.5", "-1D-300", {"A": [[-1e-300, 4], [3, 0]]}),
+        (MPS, "BOUNDS", "    other r1 9\nBOUNDS", {}),
+        (MPS, "ENDATA", " UP other x 8\n UP other y 9\nENDATA", {}),
+        (MPS, "BOUNDS", "RANGES\n    range r2 4\nBOUNDS", {"b": [5, 2]}),
+        (SPACED, "", "", {"row_names": ["r 1", "r2"], "column_names": ["x 1", "y"]}),
+    ],
+    ids=lambda value: repr(value)[:24],
+)
+def test_read_as_written(read, text, old, new, changes):
+    assert_same(read(text, old, new), pmaxf.Problem(**ARGUMENTS | changes))
+
+
+@pytest.mark.parametrize(
+    ("text", "old", "new", "cause"),
+    [
+        (LP, "3 x", "3 x + 3", r"constant on the left-hand side[\s\S]*line 6"),
+        (LP, LP, "", "no variables"),
+        (LP, "End\n", "", "expected `end`"),
+        (LP, "2.5 x", "2,5x", "',5x' would be read"),
+        (LP, "2.5 x", "−x", "would be read"),
+        (LP, "2.5 x", "2.5\xa0x", "would be read"),
+        (LP, "2.5 x + 4 y", "2 (x + y)", "would be read"),
+        (LP, "2.5 x", "x/2", "would be read"),
+        (LP, "2.5 x", "1e-13 x + 1e-13 x", "would be lost"),
+        (LP, "x + 3", "[ -2 x^2 + 2 x * y - 2 y^2 ]/2", "multiplies 'x' by 'y'"),
+        (LP, "End", "General\n y\nEnd", "'y' is integer"),
+        (LP, "x <= 7", "x <= -7", r"lower is above upper at column 0 \('x'\)"),
+        (MPS, "ENDATA\n", "", "cannot be read"),
+        (MPS, "2.5", "2,5", "2,5"),
+        (SPACED, "2.5", "2,5", "2,5"),
+        (SPACED, " UP", " UI", "integer"),
+        (MPS, " UP", " SC", "semi-continuous"),
+        (MPS, "x         r2", "x         r9", "r9"),
+        (MPS, "x         r2", "x         r1", "duplicate"),
+        (MPS, "y         r1", "name      r1", "Line 11 uses the keyword"),
+        (MPS, "rhs       obj", "other     obj", "sets rhs and other"),
+        (MPS, "ROWS\n N  obj", "OBJNAME\n    cost\nROWS\n N  obj\n N  cost", "OBJNAME"),
+        (MPS, "OBJSENSE\n    MAX", "*SENSE:Maximize", "Only a comment"),
+    ],
+    ids=lambda value: repr(value)[:24],
+)
+def test_what_would_be_misread_is_refused(read, text, old, new, cause):
+    with pytest.raises(InputError, match=cause):
+        read(text, old, new)
+
+
+def test_encodings(read):
+    assert read(LP, "a comment", "un problème", "latin-1").n == 2
+    assert list(read(LP, "4 y", "4 é").column_names) == ["x", "é"]
+    for encoding in ("latin-1", "utf-16"):
+        with pytest.raises(InputError, match="UTF-8"):
+            read(LP, "4 y", "4 é", encoding)
+
+
+def test_relaxing(read):
+    assert list(read(LP, "End", "Binary\n y\nEnd", relax=True).upper) == [7, 1]
+
+
+def test_damaged_and_oversized_archives(tmp_path, monkeypatch):
+    (path := tmp_path / "p.lp.gz").write_bytes(gzip.compress(LP.encode())[:-9])
+    with pytest.raises(InputError, match="cut short"):
+        pmaxf.read(path)
+    monkeypatch.setattr(text_reader, "LARGEST_TEXT", 10_000)
+    path.write_bytes(gzip.compress(LP.encode() + b"\n" * 20_000))
+    with pytest.raises(InputError, match="more than 10 kB"):
+        pmaxf.read(path)
+
+
+@pytest.mark.parametrize("text", [LP, MPS, SPACED], ids=["lp", "mps", "spaced"])
+def test_mangled_text_is_read_or_refused(read, text):
+    random = np.random.default_rng(0)
+    for _ in range(120):
+        start = random.integers(len(text))
+        old = text[start : start + random.integers(1, 9)]
+        new = "".join(random.choice([*" \n*-.,e01x", "RHS", "1e-20", "é"], random.integers(4)))
+        with contextlib.suppress(InputError):
+            assert read(text, old, new).n >= 1
+
+
+@pytest.mark.parametrize("ending", [".lp", ".mps"])
+def test_round_trips_are_exact(tmp_path, ending):
+    for seed in range(60):
+        problem = pmaxf.Problem(**random_arguments(seed, ranges=ending == ".mps", sparse=seed % 2))
+        pmaxf.write(path := tmp_path / ("p" + ending + ("", ".gz", ".bz2", ".XZ")[seed % 4]), problem)
+        assert_same(pmaxf.read(path), problem, names=problem.m > 0)
+
+
+@pytest.mark.parametrize("ending", [".lp", ".mps"])
+def test_any_names_can_be_written(tmp_path, ending):
+    names = ["a b", "a_b", "a_b", "", "1e+290", "end", "NAME", "inf", "é", "x-1", "x[1]", "f(", "a:", "*", "\\", "$x"]
+    names += ["\n", "'MARKER'", "obj", "Obj", "RHS_V", "e1", "BOUND", "RANGE", "x" * 300, "HiGHS_R1", "kept.1"]
+    count = len(names)
+    A = np.arange(count**2).reshape(count, count) + 1e-20
+    problem = pmaxf.Problem(A, 1.0, c=np.arange(count), upper=2.0, row_names=names, column_names=names)
+    pmaxf.write(tmp_path / f"p{ending}", problem)
+    assert_same(again := pmaxf.read(tmp_path / f"p{ending}"), problem, names=False)
+    assert again.row_names[-1] == again.column_names[-1] == "kept.1" and len(set(again.column_names)) == count
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"weight": 2}, "weights"),
+        ({"b": 1}, "two limits of row 1"),
+        ({"upper": 1e21}, "infinite"),
+        ({"q": -1e-13}, "zero"),
+    ],
+)
+def test_what_text_cannot_hold_is_refused(tmp_path, changes, cause):
+    with pytest.raises(InputError, match=cause):
+        pmaxf.write(tmp_path / "{p}.lp", pmaxf.Problem(**ARGUMENTS | changes))
+    assert os.listdir(tmp_path) == []
+
+
+def test_netlib_files_have_their_published_sizes(shared):
+    folder = shared / "data" / "netlib"
+    with open(folder / "optimal_values.csv") as stream:
+        for _, file, rows, columns, *_ in list(csv.reader(stream))[1:]:
+            problem = pmaxf.read(folder / "feasible" / file)
+            assert (problem.m, problem.n) == (int(rows), int(columns)), file
+    assert pmaxf.read(folder / "infeasible" / "greenbea.mps.gz").n == 5405  # it has two sets of bounds
