@@ -60,6 +60,11 @@ def take(values: np.ndarray, positions: np.ndarray, length: int) -> np.ndarray:
     return np.broadcast_to(values[0], length) if is_repeated(values) else values[positions]
 
 
+def for_kernel(values: np.ndarray) -> np.ndarray:
+    """A plain array for a kernel to read with `at`: a repeated value is passed once."""
+    return np.require(values[:1] if is_repeated(values) else values, np.float64, "CW")
+
+
 def refuse(wrong: np.ndarray, label: Callable[[int], str], message: str) -> None:
     """Raise `message`, with the first wrong place filled in."""
     if count := np.count_nonzero(wrong):

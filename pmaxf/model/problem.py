@@ -99,10 +99,16 @@ class Problem:
         for name, value in vectors.items():
             if name in ROW_DEFAULTS or name in COLUMN_DEFAULTS:
                 length = len(self.rows) if name in ROW_DEFAULTS else self.n
-                value = np.broadcast_to(np.asarray(value, np.float64), length)
+                value = np.asarray(value, np.float64)
+                value = value if value.shape == (length,) else np.broadcast_to(value, length)
                 changed.given |= {name}
             setattr(changed, name, value)
         return changed
+
+    def as_minimisation(self, default_weight: float) -> Problem:
+        """The form that the solver and its checks take: a minimisation with explicit weights."""
+        weighted = self.replace(weight=self.weights(default_weight), maximize=False)
+        return weighted.replace(c=-self.c, q=-self.q, offset=-self.offset) if self.maximize else weighted
 
     def without_objective(self, default_weight: float) -> Problem:
         """Only the rows and bounds, with explicit weights."""

@@ -49,10 +49,13 @@ class Run:
         self.stopped: Status | None = None
         self.state: dict[str, Any] = {}
         """Numbers and strings that a resumed run needs besides x."""
+        self.sense = 1.0
+        """−1 when the solver minimises the negative of the user's objective."""
         self._best: np.ndarray | None = None
         self._began = time.perf_counter()
         self._interrupted = False
         self._muted = 0
+        self._mentioned: set[str] = set()
         self._phases: list[str] = []
         self._spent: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(5))
         self._mark = self._meters()
@@ -69,10 +72,17 @@ class Run:
         if self._muted:
             return
         self._best = self._best if x is None else x
+        figures["objective"] = self.sense * figures.get("objective", np.nan)
         self.history.append(step := Step(phase, self.seconds, **figures))
         self.log.step(step)
         if self.callback is not None and self.callback(Progress(step, self._best, dict(self.state))):
             self._interrupted = True
+
+    def mention(self, text: str) -> None:
+        """Log a choice the first time that it is made."""
+        if text not in self._mentioned:
+            self._mentioned.add(text)
+            self.log.line(text)
 
     def should_stop(self, team: Team | None = None) -> Status | None:
         """`interrupted` or `time_limit` once any rank of `team` (by default all) has seen either. Collective."""

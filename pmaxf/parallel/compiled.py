@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching
+from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -24,6 +25,12 @@ def kernel(function: F) -> F:
         dispatcher.enable_caching()
         dispatcher._cache._cache_file.__class__ = _SharedCacheFile
     return cast(F, dispatcher)
+
+
+@register_jitable
+def at(values: Any, position: int) -> float:
+    """In a kernel, an entry of a vector that may be one value standing for all."""
+    return values[numba.uint64(position if len(values) > 1 else 0)]
 
 
 class _SharedCacheFile(caching.IndexDataCacheFile):

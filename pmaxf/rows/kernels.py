@@ -12,6 +12,9 @@ from numba.extending import overload, register_jitable
 
 from pmaxf.parallel.compiled import OPTIONS, kernel
 
+# How a product reads the entries.
+VALUES, MAGNITUDES, PATTERN = 0, 1, 2
+
 
 class Halves(NamedTuple):
     """float16 rows, which Numba cannot read, as bit patterns and the value of each pattern."""
@@ -70,16 +73,21 @@ def _row(index: np.ndarray, position: int) -> Any:
     return uint64(index[position]) if len(index) else uint64(position)
 
 
+@register_jitable
+def _size(value: float, reading: int) -> float:
+    return abs(value) if reading == MAGNITUDES else np.float64(value != 0.0)
+
+
 @kernel
-def dot(block: Any, index: np.ndarray, start: int, stop: int, x: np.ndarray, out: np.ndarray, absolute: bool) -> None:
+def dot(block: Any, index: np.ndarray, start: int, stop: int, x: np.ndarray, out: np.ndarray, reading: int) -> None:
     for position in range(start, stop):
         i = _row(index, position)
         first, last = _span(block, i)
         total = 0.0
-        if absolute:
+        if reading != VALUES:
             for k in range(first, last):
                 j, value = _entry(block, i, k)
-                total += abs(value) * x[j]
+                total += _size(value, reading) * x[j]
         else:
             for k in range(first, last):
                 j, value = _entry(block, i, k)
@@ -89,7 +97,7 @@ def dot(block: Any, index: np.ndarray, start: int, stop: int, x: np.ndarray, out
 
 @kernel
 def combine(
-    block: Any, index: np.ndarray, start: int, stop: int, y: np.ndarray, out: np.ndarray, absolute: bool
+    block: Any, index: np.ndarray, start: int, stop: int, y: np.ndarray, out: np.ndarray, reading: int
 ) -> None:
     for position in range(start, stop):
         factor = y[position]
@@ -97,14 +105,28 @@ def combine(
             continue
         i = _row(index, position)
         first, last = _span(block, i)
-        if absolute:
+        if reading != VALUES:
             for k in range(first, last):
                 j, value = _entry(block, i, k)
-                out[j] += abs(value) * factor
+                out[j] += _size(value, reading) * factor
         else:
             for k in range(first, last):
                 j, value = _entry(block, i, k)
                 out[j] += value * factor
+
+
+@kernel
+def log_sums(block: Any, index: np.ndarray, by_row: np.ndarray, by_column: np.ndarray) -> None:
+    """Add the logarithm of each nonzero's magnitude to its row and its column."""
+    for position in range(len(by_row)):
+        i = _row(index, position)
+        first, last = _span(block, i)
+        for k in range(first, last):
+            j, value = _entry(block, i, k)
+            if value != 0.0:
+                size = np.log(abs(value))
+                by_row[position] += size
+                by_column[j] += size
 
 
 @kernel

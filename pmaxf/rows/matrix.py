@@ -66,23 +66,28 @@ class Rows:
 
     def dot(self, x: np.ndarray, absolute: bool = False) -> np.ndarray:
         """A·x, or |A|·x, for this rank's rows."""
-        out, x = np.empty(len(self)), _vector(x)
-        self._in_parts(lambda start, stop: kernels.dot(*self._operands, start, stop, x, out, absolute))
-        return out
+        return self._dot(x, kernels.MAGNITUDES if absolute else kernels.VALUES)
 
     def combine(self, y: np.ndarray, absolute: bool = False) -> np.ndarray:
         """Aᵀy, or |A|ᵀy. Rows where y is zero are not read. Collective."""
         return self.team.sum(self.combine_locally(y, absolute))
 
     def combine_locally(self, y: np.ndarray, absolute: bool = False) -> np.ndarray:
-        y = _vector(y)
+        return self._combine(y, kernels.MAGNITUDES if absolute else kernels.VALUES)
 
-        def part(start: int, stop: int) -> np.ndarray:
-            out = np.zeros(self.n)
-            kernels.combine(*self._operands, start, stop, y, out, absolute)
-            return out
+    def pattern_dot(self, x: np.ndarray) -> np.ndarray:
+        """`dot` with every nonzero read as one."""
+        return self._dot(x, kernels.PATTERN)
 
-        return _total(self._in_parts(part))
+    def pattern_combine(self, y: np.ndarray) -> np.ndarray:
+        """`combine` with every nonzero read as one. Collective."""
+        return self.team.sum(self._combine(y, kernels.PATTERN))
+
+    def log_sums(self) -> tuple[np.ndarray, np.ndarray]:
+        """Σ log|a_ij| over the nonzeros of each of this rank's rows, and of each column. Collective."""
+        by_row, by_column = np.zeros(len(self)), np.zeros(self.n)
+        kernels.log_sums(*self._operands, by_row, by_column)
+        return by_row, self.team.sum(by_column)
 
     def gram(self, d: np.ndarray) -> np.ndarray:
         """AᵀDA for d ≥ 0. Collective."""
@@ -107,6 +112,21 @@ class Rows:
     def compact(self) -> Rows:
         """The same rows next to each other in memory."""
         return Rows(self.stored(), self.team)
+
+    def _dot(self, x: np.ndarray, reading: int) -> np.ndarray:
+        out, x = np.empty(len(self)), _vector(x)
+        self._in_parts(lambda start, stop: kernels.dot(*self._operands, start, stop, x, out, reading))
+        return out
+
+    def _combine(self, y: np.ndarray, reading: int) -> np.ndarray:
+        y = _vector(y)
+
+        def part(start: int, stop: int) -> np.ndarray:
+            out = np.zeros(self.n)
+            kernels.combine(*self._operands, start, stop, y, out, reading)
+            return out
+
+        return _total(self._in_parts(part))
 
     def _in_parts(self, task: Callable[[int, int], Any]) -> list[Any]:
         return in_parts(task, len(self), self.entries_per_row + 4)

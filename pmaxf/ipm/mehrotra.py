@@ -1,0 +1,100 @@
+"""The interior-point loop: Mehrotra's predictor and corrector, with Gondzio's centrality correctors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pmaxf.ipm.formulation import Direction, Formulation, Measure, Point, T
+from pmaxf.ipm.kinks import Kinks
+from pmaxf.ipm.solution import Solution
+from pmaxf.model.problem import Problem
+from pmaxf.model.result import Status
+from pmaxf.model.run import Run
+from pmaxf.model.units import Units
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How far to go, and how carefully."""
+
+    residual: float
+    gap: float
+    objective_error: float = np.inf
+    """A further limit on the gap, absolute and in natural units."""
+    regularisation: float = T("REG", 1e-10)
+    patience: int = 15
+    """Iterations without progress that count as a stall."""
+
+    def error(self, measure: Measure) -> float:
+        """At most 1 when the point is good enough."""
+        gap = max(measure.gap / self.gap, min(measure.absolute_gap / self.objective_error, measure.gap / 1e-9))
+        return float(np.max([measure.primal / self.residual, measure.dual / self.residual, gap]))
+
+
+def interior_point(problem: Problem, units: Units, run: Run, effort: Effort, start: np.ndarray | None = None) -> Solution:
+    """Iterate on all of a problem's rows and return the best point. `inaccurate` means a stall. Collective."""
+    with Kinks(problem, units, run) as kinks:
+        form = Formulation(kinks, units.least_cost / units.cost, effort.regularisation)
+        point = form.starting_point(None if start is None else kinks.scale(start))
+        if point is None:
+            return Solution(Status.INACCURATE, kinks.unscale(np.zeros(problem.n)))
+        history: list[Measure] = []
+        best, least_error = point, np.inf
+        while True:
+            history.append(measure := form.measure(point))
+            if (error := effort.error(measure)) < least_error:
+                best, least_error = point, error
+            run.record(
+                "iteration",
+                kinks.unscale(best.x),
+                objective=measure.objective * units.cost,
+                primal_residual=measure.primal,
+                dual_residual=measure.dual,
+                gap=measure.gap,
+            )
+            if T("DBG", 0): print(len(history), measure)
+            if (status := _stop_reason(history, effort, run) or run.should_stop(problem.team)) is not None:
+                break
+            with run.phase("factor"):
+                if not form.factor(point):
+                    status = Status.INACCURATE
+                    break
+            with run.phase("step"):
+                step = _step(form, point, measure.mu)
+                if T("DBG", 0): print("   ", step.primal, step.dual)
+                point = form.advance(point, step, fraction=min(max(T("F0", 0.99), 1 - measure.gap), T("F1", 0.9999)))
+        return Solution(status, kinks.unscale(best.x), *kinks.unscale_duals(best.y))
+
+
+def _step(form: Formulation, point: Point, mu: float) -> Direction:
+    predictor = form.direction(point)
+    sigma = min(form.mu_after(point, predictor) / mu, 1.0) ** T("SG", 3) if mu > 0 else 0.0
+    step = form.corrector(point, predictor, sigma * mu)
+    for _ in range(int(T("NC", 2))):
+        if min(step.primal, step.dual) > T("GS", 0.7):
+            break
+        longer = form.recentred(point, step, sigma * mu)
+        if not min(longer.primal, 1) * min(longer.dual, 1) > 1.02 * min(step.primal, 1) * min(step.dual, 1):
+            break
+        step = longer
+    return step
+
+
+def _stop_reason(history: list[Measure], effort: Effort, run: Run) -> Status | None:
+    last = history[-1]
+    if effort.error(last) <= 1:
+        return Status.OPTIMAL
+    if len(history) > run.settings.max_iterations:
+        return Status.ITERATION_LIMIT
+    if not np.isfinite(last.gap + last.mu + last.dual) or last.x_size > 1e30:
+        return Status.INACCURATE
+    # Progress is a new low in anything that is still too large.
+    for patience in (effort.patience, 4) if last.mu < 1e-12 * effort.gap * history[0].mu else (effort.patience,):
+        earlier, recent = history[:-patience], history[-patience:]
+        if earlier and not any(
+            limit < (before := min(getattr(measure, name) for measure in earlier))
+            and min(getattr(measure, name) for measure in recent) < 0.7 * before
+            for name, limit in (("residual", effort.residual), ("dual", effort.residual), ("absolute_gap", 0.0))
+        ):
+            return Status.INACCURATE
+    return None

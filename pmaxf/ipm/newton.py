@@ -1,0 +1,79 @@
+"""The Newton system that every iteration solves, and the choice of what factors it."""
+
+from importlib.util import find_spec
+from typing import Protocol
+
+import numpy as np
+
+from pmaxf.errors import InputError
+from pmaxf.ipm import augmented
+from pmaxf.ipm.normal import NormalEquations
+from pmaxf.model.run import Run
+from pmaxf.parallel.memory import require_memory
+from pmaxf.rows.scaled import ScaledRows
+
+_INSTALL_PETSC = "Install it with `conda install -c conda-forge petsc4py`, or from environment.yml."
+_MOST_DENSE_COLUMNS = 10_000
+_MOST_GATHERED_ENTRIES = 3_000_000
+_MOST_QDLDL_FLOPS = 3e10
+# Rough speeds of one core in flops a second. Only their ratios matter.
+_LAPACK_SPEED, _QDLDL_SPEED, _MUMPS_SPEED = 4e10, 3e9, 1.5e10
+_MUMPS_SECONDS_PER_ENTRY = 6e-7
+
+
+class NewtonSystem(Protocol):
+    """diag(h)·dx − Aᵀdy = f and A·dx + diag(θ)·dy = g, for positive h and θ. Every call is collective.
+
+    h and dx are the same on all ranks, and only the root's f is read. θ, g and dy cover this rank's rows.
+    """
+
+    def factor(self, h: np.ndarray, theta: np.ndarray) -> bool:
+        """False, on every rank, if the matrix was too near singular."""
+
+    def solve(self, f: np.ndarray, g: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
+
+    def close(self) -> None: ...
+
+
+def open_system(matrix: ScaledRows, is_equality: np.ndarray, run: Run) -> NewtonSystem:
+    """The back end that the settings name, or the one expected to be fastest. Collective."""
+    rows = matrix.rows
+    backend = _fastest(matrix) if run.settings.backend == "auto" else run.settings.backend
+    run.mention(f"Newton systems: {backend}")
+    if backend == "lapack":
+        remedy = "Give A as a sparse matrix, and use the petsc back end."
+        require_memory(rows.team, 32.0 * rows.n**2, f"The {rows.n:,} × {rows.n:,} normal matrix", remedy)
+        return NormalEquations(matrix)
+    if backend == "qdldl":
+        return augmented.GatheredLDL(matrix)
+    if not rows.team.all(find_spec("petsc4py")):
+        raise InputError(f"The petsc back end needs petsc4py, which is not installed. {_INSTALL_PETSC}")
+    from pmaxf.ipm.petsc import PetscSystem
+
+    return PetscSystem(matrix, is_equality)
+
+
+def _fastest(matrix: ScaledRows) -> str:
+    rows, team = matrix.rows, matrix.rows.team
+    m, n = rows.m, rows.n
+    if n <= 100 or (m >= 5 * n and n <= 1500):
+        return "lapack"
+    lengths = rows.pattern_dot(matrix.column_scale > 0)
+    entries, squares = team.sum(np.array([lengths.sum(), lengths @ lengths]))
+    if entries > 0.25 * m * n and m > n / 8:
+        return "lapack"
+    seconds = {}
+    if n <= _MOST_DENSE_COLUMNS:
+        seconds["lapack"] = (n**3 / 3 + min(20 * squares, m * n**2) / team.size + 400 * n**2) / _LAPACK_SPEED
+    flops = augmented.factor_flops(matrix) if entries + m + n <= _MOST_GATHERED_ENTRIES else None
+    if flops is not None and flops <= _MOST_QDLDL_FLOPS:
+        seconds["qdldl"] = flops / _QDLDL_SPEED
+    if team.all(find_spec("petsc4py")):
+        work = min(n**3 / 6, 1e4 * n) if flops is None else flops
+        seconds["petsc"] = 0.01 + (work / _MUMPS_SPEED + _MUMPS_SECONDS_PER_ENTRY * entries) / team.size
+    if not seconds:
+        raise InputError(
+            f"A sparse problem of {m:,} × {n:,} with {entries:,.0f} entries needs PETSc, "
+            f"and petsc4py is not installed. {_INSTALL_PETSC}"
+        )
+    return team.broadcast(min(seconds, key=seconds.__getitem__))

@@ -1,0 +1,117 @@
+"""From a problem to a checked solution: working set, presolve, iteration, certificates and second attempts."""
+
+import dataclasses
+
+import numpy as np
+
+from pmaxf.ipm import certificates, working_set
+from pmaxf.ipm.concentrate import on_fewer_ranks
+from pmaxf.ipm.mehrotra import Effort, interior_point
+from pmaxf.ipm.presolve import Presolved
+from pmaxf.ipm.solution import Solution
+from pmaxf.model import optimality
+from pmaxf.model.problem import Problem
+from pmaxf.model.result import Status
+from pmaxf.model.run import Run
+from pmaxf.model.units import Units, natural_units
+from pmaxf.ipm.formulation import T
+
+_OTHER_REGULARISATIONS = (1e-7, 1e-13) if T("LAD", 1) else ()
+
+
+def optimize(problem: Problem, run: Run, start: np.ndarray | None = None) -> Solution:
+    """Solve a minimisation with explicit weights. Every status but `inaccurate` and the limits is proved. Collective."""
+    return _optimize(problem, run, start, run.settings.tolerance, certify=True)
+
+
+def minimiser(run: Run) -> certificates.Minimise:
+    """A quiet solver for auxiliary problems that are known to have an optimum."""
+
+    def minimise(problem: Problem, tolerance: float) -> Solution:
+        with run.quietly():
+            return _optimize(problem, run, None, tolerance, certify=False)
+
+    return minimise
+
+
+def _optimize(problem: Problem, run: Run, start: np.ndarray | None, tolerance: float, certify: bool) -> Solution:
+    start = None if start is None else np.clip(start, problem.lower, problem.upper)
+    if not (run.settings.working_set and working_set.pays(problem, working_set.first_budget(problem))):
+        return _on_all_rows(problem, run, start, tolerance, certify)
+
+    def solve_model(model: Problem, near: np.ndarray | None, allowed_error: float | None) -> Solution:
+        def solve(rows: Problem) -> Solution:
+            if allowed_error is None:
+                return _on_all_rows(rows, run, near, 0.3 * tolerance, certify, attempts=1)
+            return _roughly(rows, run, near, allowed_error, certify)
+
+        with run.quietly():
+            return on_fewer_ranks(model, solve)
+
+    with run.phase("scale"):
+        units = natural_units(problem, quick=True)
+    solution = working_set.solve_tall(problem, units, run, start, tolerance, solve_model)
+    if solution.status == Status.UNBOUNDED:  # the ray is proved, but the point is only the model's
+        nearest = certificates.least_infeasible(problem, units, tolerance, minimiser(run))
+        is_feasible = nearest.status == Status.FEASIBLE
+        return dataclasses.replace(solution, x=nearest.x) if is_feasible else nearest
+    if solution.status != Status.INACCURATE:
+        return solution
+    run.mention("The working set does not pay here; iterating on all rows.")
+    return _on_all_rows(problem, run, solution.x, tolerance, certify)
+
+
+def _on_all_rows(
+    problem: Problem, run: Run, start: np.ndarray | None, tolerance: float, certify: bool, attempts: int = 3
+) -> Solution:
+    units, presolved = _presolve(problem, run)
+    effort = Effort(residual=0.3 * tolerance, gap=0.3 * tolerance)
+    efforts = [effort] + [
+        Effort(0.03 * tolerance, 0.03 * tolerance, regularisation, patience=30) for regularisation in _OTHER_REGULARISATIONS
+    ]
+    best, least_error = None, np.inf
+    for attempt, effort in enumerate(efforts[:attempts]):
+        solution = interior_point(presolved.problem, presolved.units, run, effort, None if attempt else start)
+        with run.phase("check"):
+            solution, error = _checked(problem, units, presolved.restore(solution), tolerance)
+        if error <= tolerance:
+            return dataclasses.replace(solution, status=Status.OPTIMAL)
+        if best is None or error < least_error:
+            best, least_error = solution, error
+        if solution.status not in (Status.OPTIMAL, Status.INACCURATE):
+            return dataclasses.replace(best, status=solution.status)
+        if certify and attempt == 0 and (proved := _explain(problem, units, run)):
+            return proved
+    assert best is not None
+    return dataclasses.replace(best, status=run.should_stop(problem.team) or Status.INACCURATE)
+
+
+def _roughly(problem: Problem, run: Run, start: np.ndarray | None, allowed_error: float, certify: bool) -> Solution:
+    """A point whose objective is within about `allowed_error` of the optimum; unchecked and without duals."""
+    units, presolved = _presolve(problem, run)
+    effort = Effort(residual=T("RR", 1e-4), gap=1e-2, objective_error=allowed_error / units.cost, patience=6)
+    solution = interior_point(presolved.problem, presolved.units, run, effort, start)
+    if solution.status == Status.INACCURATE and certify and (proved := _explain(problem, units, run)):
+        return proved
+    return Solution(solution.status, solution.x)
+
+
+def _presolve(problem: Problem, run: Run) -> tuple[Units, Presolved]:
+    with run.phase("scale"):
+        units = natural_units(problem)
+    with run.phase("presolve"):
+        return units, Presolved(problem, units)
+
+
+def _checked(problem: Problem, units: Units, solution: Solution, tolerance: float) -> tuple[Solution, float]:
+    if solution.y is None or solution.z is None:
+        return solution, np.inf
+    activity = problem.rows.dot(solution.x)
+    errors = optimality.optimality_errors(problem, units, solution.x, solution.y, solution.z, activity, None, tolerance)
+    if T("DBG", 0): print(solution.status, errors)
+    return dataclasses.replace(solution, activity=activity), errors.worst
+
+
+def _explain(problem: Problem, units: Units, run: Run) -> Solution | None:
+    with run.phase("certificate"):
+        return certificates.explain(problem, units, run.settings.tolerance, minimiser(run))

@@ -1,0 +1,48 @@
+"""`solve`: the general problem, from the user's statement to the user's result."""
+
+from typing import Any
+
+import numpy as np
+
+from pmaxf.ipm.optimize import optimize
+from pmaxf.model import optimality
+from pmaxf.model.problem import Problem
+from pmaxf.model.result import Result, Status
+from pmaxf.model.run import Callback, Run, checked_start, running
+from pmaxf.model.units import natural_units
+
+
+def solve(
+    problem: Problem,
+    *,
+    start: Any = None,
+    callback: Callback | None = None,
+    resume: dict[str, Any] | None = None,
+    **settings: Any,
+) -> Result:
+    """Optimise the objective. Rows without a weight must hold. Collective.
+
+    `start` is a point near the answer, and `settings` are the fields of `Settings`. `callback` is given a
+    `Progress` after each step, and ends the run by returning True.
+    """
+    with running(problem, "solve", callback, resume, settings) as run:
+        sense = -1.0 if problem.maximize else 1.0
+        return solve_and_report(problem.as_minimisation(np.inf), "solve", run, checked_start(problem, start), sense)
+
+
+def solve_and_report(problem: Problem, task: str, run: Run, start: np.ndarray | None, sense: float = 1.0) -> Result:
+    """The result of a minimisation, with its objective and duals multiplied by `sense`."""
+    run.sense = sense
+    solution = optimize(problem, run, start)
+    with run.phase("check"):
+        x = solution.x
+        activity = problem.rows.dot(x) if solution.activity is None else solution.activity
+        units = natural_units(problem, quick=True)
+        violated = optimality.violated_beyond(problem, units, x, activity, run.settings.tolerance)
+        objective = optimality.objective_at(problem, x, activity)
+    objective = {Status.INFEASIBLE: np.inf, Status.UNBOUNDED: -np.inf}.get(solution.status, objective)
+    y, z = solution.y, solution.z
+    if sense < 0 and y is not None and z is not None:
+        y, z = 0.0 - y, 0.0 - z
+    fields = {"x": x, "objective": sense * objective, "y": y, "z": z, "certificate": solution.certificate}
+    return run.finish(problem, task, solution.status, violated, **fields)

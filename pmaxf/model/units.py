@@ -1,0 +1,116 @@
+"""A problem's natural units, which follow any rescaling of its rows, columns or objective.
+
+The solver iterates in these units and tolerances use them as floors, so no answer depends on the user's scaling.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pmaxf.model.problem import Problem
+from pmaxf.parallel.team import Team
+
+_DATA_PULL = 0.25  # the weight of b and c against one entry of A
+_SAMPLE = 20_000
+
+
+@dataclass(frozen=True)
+class Units:
+    row: np.ndarray
+    """A typical a_i·x, for this rank's rows."""
+    column: np.ndarray
+    """A typical x_j."""
+    cost: float
+    """A typical term of the objective."""
+    least_cost: float
+    """The same for the cheapest kind of term: linear, quadratic or violation."""
+
+
+def natural_units(problem: Problem, quick: bool = False) -> Units:
+    """`weight` must be explicit. `quick` spares a large tall matrix any further pass. Collective."""
+    rows, team = problem.rows, problem.team
+    if problem.m >= 10 * problem.n and rows.entries > 50_000:
+        # Every column meets many rows, so alternate norms settle at once.
+        column, row = 1 / _or_one(rows.column_norms), rows.influence
+        sweeps = 0 if quick else 2
+    else:
+        column = _geometric_column_units(problem)
+        row, sweeps = rows.dot(column, absolute=True), 1
+    for _ in range(sweeps):
+        norms = rows.combine(1 / _or_one(row), absolute=True)
+        column = np.where(norms > 0, 1 / _or_one(norms), column)
+        row = rows.dot(column, absolute=True)
+
+    some = slice(None, None, 1 + problem.m // _SAMPLE)
+    used = rows.column_norms > 0
+    size = _typical(team, _nearer_limit(problem.b[some], problem.b_upper[some]) / row[some])
+    size = size or _typical(team, _nearer_limit(problem.b, problem.b_upper) / row)
+    size = size or team.broadcast(_smaller_bounds(problem, column, used)) or 1.0
+    row, column = row * size, np.where(used, column * size, 1.0)
+
+    costs = (
+        _typical(team, problem.weights(np.inf)[some] * row[some]),
+        _typical(Team(), (np.abs(problem.c) * column)[used]),
+        _typical(Team(), (np.abs(problem.q) * column**2)[used]),
+    )
+    present = team.broadcast([cost for cost in costs if cost]) or [1.0]
+    # A column in no row takes its unit from its cost.
+    alone = np.where(problem.c != 0, present[0] / np.abs(problem.c), np.sqrt(present[0] / np.abs(problem.q)))
+    column = np.where(used | ~np.isfinite(alone), column, alone)
+    if not row.all():
+        row = np.where(row > 0, row, _or_one(_nearer_limit(problem.b, problem.b_upper)))
+    return Units(row, team.broadcast_into(column), present[0], min(present))
+
+
+def _geometric_column_units(problem: Problem) -> np.ndarray:
+    """Curtis and Reid's scaling: least squares on the logarithms of the entries of A, b and c."""
+    rows, n = problem.rows, problem.n
+    row_logs, column_logs = rows.log_sums()
+    limit = _nearer_limit(problem.b, problem.b_upper)
+    has_limit, has_cost = _DATA_PULL * (limit > 0), _DATA_PULL * (problem.c != 0)
+    row_count = _or_one(rows.pattern_dot(np.ones(n)) + has_limit)
+    column_count = rows.pattern_combine(np.ones(len(rows))) + has_cost
+    cost_share = has_cost / (has_cost.sum() or 1.0)
+
+    def imbalance(logs: np.ndarray, in_rows: np.ndarray | float, costs: np.ndarray | float) -> np.ndarray:
+        """Each column's sum of scaled logarithms once every row, and the cost, is balanced."""
+        row_means = (rows.pattern_dot(logs) + in_rows) / row_count
+        return column_count * logs - rows.pattern_combine(row_means) + has_cost * (costs - cost_share @ (logs + costs))
+
+    logs, diagonal = np.zeros(n), _or_one(column_count)
+    known = row_logs + has_limit * np.log(_or_one(limit))
+    residual = -column_logs - imbalance(logs, known, np.log(_or_one(np.abs(problem.c))))
+    direction, previous = np.zeros(n), 1.0
+    for _ in range(200):  # conjugate gradients
+        scaled = residual / diagonal
+        if problem.team.all(np.abs(scaled).max() < 0.02):
+            break
+        energy = residual @ scaled
+        direction, previous = scaled + energy / previous * direction, energy
+        image = imbalance(direction, 0.0, 0.0)
+        length = energy / (direction @ image)
+        logs, residual = logs + length * direction, residual - length * image
+    return np.exp(logs)
+
+
+def _nearer_limit(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """The smaller magnitude of the two, since the larger often stands in for infinity. Zero if both are infinite."""
+    size = np.minimum(np.abs(low), np.abs(high))
+    return np.where(size < np.inf, size, 0.0)
+
+
+def _smaller_bounds(problem: Problem, column: np.ndarray, used: np.ndarray) -> float:
+    sizes = np.abs([problem.lower, problem.upper])[:, used] / column[used]
+    sizes = sizes[(sizes > 0) & (sizes < np.inf)]
+    return _typical(Team(), sizes[sizes <= 1e3 * sizes.min(initial=np.inf)])
+
+
+def _typical(team: Team, sizes: np.ndarray) -> float:
+    """The geometric mean of the finite positive sizes, or zero if there are none."""
+    logs = np.log(sizes[(sizes > 0) & (sizes < np.inf)])
+    total, count = team.sum(np.array([logs.sum(), len(logs)]))
+    return float(np.exp(total / count)) if count else 0.0
+
+
+def _or_one(values: np.ndarray) -> np.ndarray:
+    return np.where(values > 0, values, 1.0)

@@ -1,0 +1,77 @@
+"""Choose rows by score across ranks. The choice depends on the seed and the row numbers, never on the rank count."""
+
+import numpy as np
+from numba import uint64
+
+from pmaxf.parallel.compiled import kernel
+from pmaxf.parallel.team import Team
+
+# Scores are float32 and at least zero, so their leading bits sort them: eight bins for each power of two.
+_DROPPED_BITS = 20
+_BINS = 1 << (31 - _DROPPED_BITS)
+_EDGES = np.minimum(np.arange(_BINS + 1, dtype=np.uint32) << _DROPPED_BITS, 0x7F7FFFFF).view(np.float32).astype(float)
+
+
+def smallest_cutoff(team: Team, values: np.ndarray, count: float) -> float:
+    """A level with at least `count` of the values below it, and few more unless they tie. Collective."""
+    return float(_EDGES[min(np.searchsorted(np.cumsum(_histogram(team, values)), count) + 1, _BINS)])
+
+
+def largest(team: Team, scores: np.ndarray, count: int) -> np.ndarray:
+    """Positions of about the `count` highest positive scores on all ranks; ties are thinned evenly. Collective."""
+    counts = _histogram(team, scores)
+    counts[0] = 0
+    from_top = np.cumsum(counts[::-1])[::-1]
+    if from_top[0] <= count:
+        return np.flatnonzero(scores > 0)
+    last = np.flatnonzero(from_top > count)[-1]
+    bins = np.asarray(scores, np.float32).view(np.uint32) >> _DROPPED_BITS
+    candidates = np.flatnonzero(bins >= last)
+    tied = bins[candidates] == last
+    stride = -(-counts[last] // max(count - from_top[last] + counts[last], 1))
+    order = team.sum_before(int(tied.sum())) + np.cumsum(tied) - 1
+    return candidates[~tied | (order % stride == 0)]
+
+
+def sample(team: Team, first_row: int, scores: np.ndarray, count: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """About `count` rows, each drawn with probability min(1, τ·score): their positions and probabilities. Collective."""
+    scores = np.asarray(scores, np.float32)
+    counts = _histogram(team, scores)
+    counts[0] = 0
+    rate = np.inf
+    if counts.sum() > count:
+        # The expected size when the rows of each bin, and those above, are just certain.
+        filled = np.flatnonzero(counts)
+        middles, counts = np.sqrt(_EDGES[filled] * _EDGES[filled + 1]), counts[filled]
+        mass = np.cumsum(counts * middles)
+        certain = counts.sum() - np.cumsum(counts)
+        last = np.flatnonzero(certain + mass / middles >= count)[-1]
+        rate = (count - certain[last]) / mass[last]
+    positions = _draw(scores, team.broadcast(float(rate)), first_row, seed % 2**63)
+    return positions, np.minimum(rate * scores[positions].astype(np.float64), 1.0)
+
+
+def _histogram(team: Team, values: np.ndarray) -> np.ndarray:
+    return team.sum(_count_bins(np.ascontiguousarray(values, np.float32).view(np.uint32)))
+
+
+@kernel
+def _count_bins(bits: np.ndarray) -> np.ndarray:
+    counts = np.zeros(_BINS, np.int64)
+    for pattern in bits:
+        counts[(pattern >> _DROPPED_BITS) & (_BINS - 1)] += 1
+    return counts
+
+
+@kernel
+def _draw(scores: np.ndarray, rate: float, first_row: int, seed: int) -> np.ndarray:
+    chosen, count = np.empty(len(scores), np.int64), 0
+    salt = uint64(seed) * uint64(0xD1342543DE82EF95)
+    for position in range(len(scores)):
+        # SplitMix64's mixing of (seed, row number).
+        mixed = salt + uint64(first_row + position + 1) * uint64(0x9E3779B97F4A7C15)
+        mixed = (mixed ^ (mixed >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
+        mixed = (mixed ^ (mixed >> uint64(27))) * uint64(0x94D049BB133111EB)
+        chosen[count] = position
+        count += np.int64(mixed >> uint64(11)) < rate * scores[position] * 2.0**53
+    return chosen[:count].copy()
