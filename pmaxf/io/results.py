@@ -3,7 +3,7 @@
 import bisect
 import dataclasses
 import json
-from typing import Any
+from typing import Any, get_type_hints
 
 import h5py
 import numpy as np
@@ -22,7 +22,7 @@ RESULT = Format("pmaxf-result", 1)
 
 _VECTORS = ("x", "y", "z", "certificate")
 _SCALARS = ("task", "objective", "n_violated", "lower_bound", "seconds", "ranks")
-_HISTORY = np.dtype([(f.name, {str: "S32", int: "i8", float: "f8"}[f.type]) for f in dataclasses.fields(Step)])  # type: ignore[index]
+_HISTORY = np.dtype([(name, {str: "S32", int: "i8", float: "f8"}[kind]) for name, kind in get_type_hints(Step).items()])
 
 
 def write_result(path: PathLike, result: Result) -> None:

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import IO, Any
 
 from pmaxf.io.files import PathLike, replacing
 
@@ -14,9 +14,13 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 def write_csv(path: PathLike, header: Iterable[str], rows: Iterable[Iterable[Any]], delimiter: str = ",") -> None:
     """Write UTF-8 CSV, whole or not at all. Text that would be read as a formula gets a leading apostrophe."""
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as stream:
-        writer = csv.writer(stream, delimiter=delimiter)
-        writer.writerow(map(inert, header))
-        writer.writerows(map(inert, row) for row in rows)
+        write_rows(stream, header, rows, delimiter=delimiter)
+
+
+def write_rows(stream: IO[str], header: Iterable[str], rows: Iterable[Iterable[Any]], **dialect: Any) -> None:
+    writer = csv.writer(stream, **dialect)
+    writer.writerow(map(inert, header))
+    writer.writerows(map(inert, row) for row in rows)
 
 
 def inert(cell: Any) -> Any:
