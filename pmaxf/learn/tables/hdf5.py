@@ -1,0 +1,142 @@
+"""Read tables from HDF5: the datasets X and y, and optionally groups, weight and column_names."""
+
+from __future__ import annotations
+
+import difflib
+from dataclasses import dataclass
+from typing import Any
+
+import h5py
+import numpy as np
+
+from pmaxf.errors import InputError
+from pmaxf.io.datasets import check_written, length, native, numbers, read_names, read_part
+from pmaxf.io.files import PathLike
+from pmaxf.io.hdf5 import attribute, reading
+from pmaxf.io.stored_matrix import Dense, open_matrix
+from pmaxf.learn.base import first_non_finite
+from pmaxf.learn.tables.table import Columns, Options, Table, match_names, plain_labels, refuse_repeats
+from pmaxf.parallel.memory import require_memory
+from pmaxf.parallel.team import Team, even_share
+
+_NAMES = {
+    "X": ("X", "scores", "features"),
+    "label": ("y", "labels", "label"),
+    "group": ("groups", "group"),
+    "weight": ("weight", "weights", "sample_weight"),
+    "names": ("column_names", "feature_names"),
+}
+
+
+@dataclass(frozen=True)
+class _Scores:
+    """Points × classifiers × classes, read as one line for each point."""
+
+    dataset: h5py.Dataset
+    transposed: bool
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.dataset.shape[::-1] if self.transposed else self.dataset.shape
+
+    def entries(self, rows: slice) -> int:
+        return (rows.stop - rows.start) * self.shape[1] * self.shape[2]
+
+    def read(self, rows: slice) -> np.ndarray:
+        check_written(self.dataset)
+        block = self.dataset[:, :, rows].T if self.transposed else self.dataset[rows]
+        return np.ascontiguousarray(block, native(self.dataset)).reshape(len(block), self.shape[1] * self.shape[2])
+
+
+def read_hdf5(path: PathLike, options: Options, expected: Columns | None, team: Team) -> Table:
+    """Collective."""
+    with team.together(), reading(path) as file:
+        matrix = _matrix(file, _datasets(file, options), expected)
+        rows = even_share(matrix.shape[0], team.size, team.rank)
+        needed = 12 * matrix.entries(rows) + 64 * (rows.stop - rows.start)
+    require_memory(team, needed, "Reading it", "Use more nodes.")
+    with team.together(), reading(path) as file:
+        found = _datasets(file, options)
+        matrix = _matrix(file, found, expected)
+        X, names = matrix.read(rows), None
+        for role, dataset in found.items():
+            count = X.shape[1] if role == "names" else matrix.shape[0]
+            if role != "X" and length(dataset) != count:
+                axis = "column" if role == "names" else "row"
+                raise InputError(f"{dataset.name[1:]} has shape {dataset.shape}; give one for each {axis} ({count:,}).")
+        if "names" in found:
+            names = [str(name) for name in read_names(found["names"], slice(0, X.shape[1]))]
+            refuse_repeats(names)
+        if expected is not None and expected.names is not None and names is not None:
+            X = X[:, match_names(names, expected.names)]
+        elif expected is not None and (
+            X.shape[1] != expected.width or len({matrix.shape[1:], expected.shape} - {X.shape[1:]}) > 1
+        ):
+            raise InputError(f"Its points have shape {matrix.shape[1:]}, but the model takes {expected.shape}.")
+        table = Table(
+            X,
+            Columns(tuple(matrix.shape[1:]), None if names is None else tuple(names)),
+            np.arange(rows.start, rows.stop),
+            labels=_text(found.get("label"), rows),
+            groups=_text(found.get("group"), rows),
+            weight=read_part(numbers(file, found["weight"].name), rows, np.float64) if "weight" in found else None,
+            unit="row",
+        )
+        _refuse_gaps(table)
+        return table
+
+
+def _datasets(file: h5py.File, options: Options) -> dict[str, Any]:
+    if str(kind := attribute(file, "format")).startswith("pmaxf"):
+        raise InputError(f"It is a {kind} file, not a table; check the file names and their order.")
+    found: dict[str, Any] = {}
+    for role, names in _NAMES.items():
+        given = getattr(options, role, None)
+        present = [name for name in ([given] if given else names) if name in file and name not in options.ignore]
+        if len(present) > 1:
+            raise InputError(f"It has both {' and '.join(present)}; skip one with --ignore.")
+        if not present and (given or role == "X"):
+            raise InputError(f"It has no dataset {given or 'X'}, only {', '.join(file) or 'attributes'}; add it.")
+        if present and role != "X" and not isinstance(file[present[0]], h5py.Dataset):
+            raise InputError(f"{present[0]} is a group; store it as a vector.")
+        if present:
+            found[role] = file[present[0]]
+    for name in file.keys() - {dataset.name[1:] for dataset in found.values()} - set(options.ignore):
+        for role in ("weight", "group"):
+            if role not in found and difflib.get_close_matches(name.lower(), _NAMES[role], 1, 0.8):
+                raise InputError(f"{name!r} would be ignored; pass it as --{role} or --ignore, or rename it.")
+    return found
+
+
+def _matrix(file: h5py.File, found: dict[str, Any], expected: Columns | None) -> Any:
+    node, name = found["X"], found["X"].name[1:]
+    by_row = [found[role] for role in ("label", "group", "weight") if role in found]
+    if isinstance(node, h5py.Dataset) and node.ndim == 3:
+        points = {length(vector) for vector in by_row}
+        turned = points == {node.shape[2]} != {node.shape[0]}
+        turned |= not points and expected is not None and node.shape[1:] != expected.shape == node.shape[1::-1]
+        return _Scores(numbers(file, name), bool(attribute(node, "transposed", turned or "MATLAB_class" in node.attrs)))
+    if (
+        isinstance(node, h5py.Dataset)
+        and node.ndim == 2
+        and not by_row
+        and not node.attrs.keys()
+        and expected is not None
+    ):
+        return Dense(numbers(file, name), node.shape[0] == expected.width != node.shape[1])
+    return open_matrix(file, by_row, [found["names"]] if "names" in found else [], name)
+
+
+def _text(dataset: h5py.Dataset | None, rows: slice) -> np.ndarray | None:
+    if dataset is None:
+        return None
+    if dataset.dtype.kind not in "biuf":
+        return plain_labels(read_names(dataset, rows))
+    check_written(numbers(dataset.file, dataset.name))
+    return plain_labels(read_part(dataset, rows, native(dataset)))
+
+
+def _refuse_gaps(table: Table) -> None:
+    if (place := first_non_finite(table.X)) is not None:
+        row, column, value = place
+        raise InputError(f"X is {value} at {table.place(row)}, column {column}; fill it in or remove the row.")

@@ -1,0 +1,146 @@
+"""Work out from the first lines of a delimited file how it is laid out."""
+
+from __future__ import annotations
+
+import csv
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from pmaxf.errors import InputError
+from pmaxf.learn.tables.table import MISSING, Options
+
+SPACES = " "
+_DELIMITERS = ("\t", ";", "|", ",", SPACES)  # a decimal comma can pass for a delimiter, so commas come late
+_NUMBER = re.compile(r"[+\-−]?((\d[\d.,]*|[.,]\d+)(e[+-]?\d+)?|inf(inity)?)|true|false", re.IGNORECASE)
+_COMMA = re.compile(r"[+\-−]?\d*,\d+(e[+-]?\d+)?", re.IGNORECASE)
+_THOUSANDS = re.compile(r"[+\-−]?[1-9]\d{0,2},\d{3}")
+
+
+@dataclass(frozen=True)
+class Layout:
+    delimiter: str
+    decimal: str
+    first_line: int
+    """The lines above the data."""
+    names: list[str] | None
+    """One for each field, empty where the header has none."""
+    kinds: list[str]
+    """For each field: number, text or empty."""
+    fields: int
+    """On a line, with the empty ones that end it."""
+
+
+def find_layout(head: list[str], options: Options, known_names: Collection[str]) -> Layout:
+    """`known_names` are those that only a header would hold, in lower case."""
+    delimiter, records = _split(head)
+    width = _usual_width(records)
+    body = [cells for _, cells in records if len(cells) >= width]
+    body = body[min(len(body) // 2, 20) :]  # below any title and header
+    kinds = [_kind([cells[at] for cells in body]) for at in range(width)]
+    while len(kinds) > 1 and kinds[-1] == "empty":
+        kinds.pop()
+    top = next((at for at, (_, cells) in enumerate(records) if _is_full(cells, kinds)), 0)
+    line, cells = records[top]
+    if _is_header(line, cells, kinds, body, known_names) if options.header is None else options.header:
+        is_short = delimiter != "," and len(cells) == len(kinds) - 1  # R leaves its row names without a heading
+        names = [unicodedata.normalize("NFC", name) for name in [""] * is_short + cells]
+        kinds += ["empty"] * (max(at for at, name in enumerate(names) if name or not at) + 1 - len(kinds))
+        names = (names + [""] * len(kinds))[: len(kinds)]
+        first, data = line + sum(cell.count("\n") for cell in cells), records[top + 1 :]
+    else:
+        # A line above that holds numbers is an incomplete row, not a title.
+        top = next(at for at, (_, cells) in enumerate(records) if at == top or _count(cells, kinds)[0])
+        names, first, data = None, records[top][0] - 1, records[top:]
+    return Layout(delimiter, options.decimal or _decimal(data, kinds, delimiter), first, names, kinds, width)
+
+
+def _split(head: list[str]) -> tuple[str, list[tuple[int, list[str]]]]:
+    """The first delimiter that cuts most lines into the same number of fields, with those lines and their numbers."""
+    for delimiter in _DELIMITERS:
+        records = _records(head, delimiter)
+        if not records:
+            raise InputError("It holds no rows; check that it was saved whole.")
+        if 2 * sum(len(cells) > 1 for _, cells in records) > len(records):
+            return delimiter, records
+    return ",", _records(head, ",")
+
+
+def _records(head: list[str], delimiter: str) -> list[tuple[int, list[str]]]:
+    lines = [line.removeprefix("# ") for line in head]  # numpy.savetxt marks its header so
+    lines = [line.replace("\t", " ").strip() + "\n" for line in lines] if delimiter == SPACES else lines
+    reader, records, start = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), [], 1
+    for cells in reader:
+        if any(stripped := [cell.strip(" \t\xa0") for cell in cells]):
+            records.append((start, stripped))
+        start = reader.line_num + 1
+    return records
+
+
+def _usual_width(records: list[tuple[int, list[str]]]) -> int:
+    counts = Counter(len(cells) for _, cells in records[len(records) // 2 :])
+    return max(counts, key=lambda width: (counts[width], width))
+
+
+def _kind(cells: list[str]) -> str:
+    present = [cell for cell in cells if cell.lower() not in MISSING]
+    numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in present)
+    return "empty" if not any(cells) else "number" if 2 * numbers >= len(present) else "text"
+
+
+def _count(cells: list[str], kinds: list[str]) -> tuple[int, int]:
+    """How many numbers and how many words a line has in the columns of numbers."""
+    present = [
+        cell for cell, kind in zip(cells, kinds, strict=False) if kind == "number" and cell.lower() not in MISSING
+    ]
+    numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in present)
+    return numbers, len(present) - numbers
+
+
+def _is_full(cells: list[str], kinds: list[str]) -> bool:
+    """Whether a line is as wide as the table, as a title is not. The first column may hold row names."""
+    wanted = len(kinds) - kinds.count("empty")
+    filled = sum(map(bool, cells))
+    return filled >= max(min(wanted, 2), wanted - 1 - wanted // 4) and not any(cells[len(kinds) + 2 :])
+
+
+def _is_header(line: int, cells: list[str], kinds: list[str], body: list[list[str]], known: Collection[str]) -> bool:
+    numbers, words = _count(cells, kinds)
+    if words > numbers or any(cell.lower() in known for cell in cells if not _NUMBER.fullmatch(cell)):
+        return True
+    counted = [int(cell) for cell in cells if cell.isascii() and cell.isdigit() and len(cell) < 9]
+    is_run = len(counted) == numbers >= 2 and counted in (list(range(numbers)), list(range(1, numbers + 1)))
+    if is_run and (numbers > 4 or not cells[0]):
+        return True
+    below = [other for other in body if other is not cells]
+    strange = words > 0 or (is_run and len(below) > 20 and any("." in cell for cell in below[0]) and numbers > 2)
+    for at, (cell, kind) in enumerate(zip(cells, kinds, strict=False)):
+        if kind == "text" and cell.lower() not in MISSING and len(below) > 20:
+            seen = Counter(other[at] for other in below)
+            strange |= cell not in seen and min(seen.values()) > 4 and is_run
+    if strange:
+        shown = ", ".join(map(repr, cells[:5])) + ", …" * (len(cells) > 5)
+        raise InputError(
+            f"Line {line} ({shown}) could be a header or a row with a mistake; "
+            "correct it, or say which with --header or --no-header."
+        )
+    return False
+
+
+def _decimal(records: list[tuple[int, list[str]]], kinds: list[str], delimiter: str) -> str:
+    cells = [(line, cell) for line, row in records for cell, kind in zip(row, kinds, strict=False) if kind == "number"]
+    commas = [(line, cell) for line, cell in cells if _COMMA.fullmatch(cell)]
+    points = sum("." in cell for _, cell in cells)
+    if not commas and not points:
+        return "," if delimiter == ";" else "."
+    if points >= len(commas):
+        return "."
+    if all(_THOUSANDS.fullmatch(cell) for _, cell in commas):
+        line, cell = commas[0]
+        raise InputError(
+            f"In {cell!r} at line {line} the comma could mark decimals or thousands; "
+            "pass --decimal , or remove the thousands separators."
+        )
+    return ","

@@ -1,0 +1,88 @@
+"""Read tables in any format, check them, and put their rows in the order that the model expects."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import h5py
+import numpy as np
+
+from pmaxf.errors import InputError
+from pmaxf.io.files import PathLike, check_readable, naming
+from pmaxf.learn.tables.delimited import read_delimited
+from pmaxf.learn.tables.hdf5 import read_hdf5
+from pmaxf.learn.tables.libsvm import is_libsvm, read_libsvm
+from pmaxf.learn.tables.table import BY_ROW, Columns, Options, Table, refuse_missing
+from pmaxf.learn.tables.text import read_head
+from pmaxf.model.arrays import refuse
+from pmaxf.parallel.team import Team
+from pmaxf.rows.matrix import stack
+
+
+def read_table(
+    path: PathLike,
+    options: Options = Options(),  # noqa: B008  it is frozen
+    expected: Columns | None = None,
+    *,
+    labelled: bool = True,
+    classes: np.ndarray | None = None,
+    comm: object = None,
+) -> Table:
+    """This rank's rows of a CSV, TSV, LIBSVM or HDF5 file, whose format is told from its contents. Collective.
+
+    With `expected` the features are matched to those of training, and with `classes` any other label is refused.
+    """
+    team = Team.of(comm)
+    with team.together():
+        check_readable(path)
+    with naming(path):
+        head = team.on_root(lambda: None if h5py.is_hdf5(path) else read_head(path))
+        if head is None:
+            table = read_hdf5(path, options, expected, team)
+        elif is_libsvm(head):
+            table = read_libsvm(path, options, expected, team)
+        else:
+            table = read_delimited(path, head, options, expected, labelled, team)
+        if not team.any(len(table)):
+            raise InputError("It holds no rows; check that it was saved whole.")
+        with team.together():
+            if labelled:
+                _check_labelled(table, classes)
+    return table if expected is None else dataclasses.replace(table, columns=expected)
+
+
+def read_tables(
+    paths: Sequence[PathLike], options: Options, expected: Columns | None, classes: np.ndarray | None, team: Team
+) -> tuple[Table, np.ndarray]:
+    """Labelled files as one table, with each of this rank's rows' number among all. The first sets the columns."""
+    tables, numbers, before = [], [], 0
+    for path in paths:
+        tables.append(table := read_table(path, options, expected, classes=classes, comm=team))
+        numbers.append(before + team.sum_before(len(table)) + np.arange(len(table)))
+        expected, before = table.columns, before + team.sum(len(table))
+    joined: dict[str, Any] = {}
+    for name in BY_ROW if len(tables) > 1 else ():
+        parts = [getattr(table, name) for table in tables]
+        absent = [str(path) for path, part in zip(paths, parts, strict=True) if part is None]
+        if absent and len(absent) < len(paths) and name != "ids":
+            raise InputError(f"{absent[0]} has no {name}, but other files do; give them in every file or in none.")
+        joined[name] = None if absent else stack(parts)
+    return dataclasses.replace(tables[0], **joined), np.concatenate(numbers)
+
+
+def _check_labelled(table: Table, classes: np.ndarray | None) -> None:
+    if table.labels is None:
+        raise InputError("It has no labels; add them (in HDF5, as the dataset y).")
+    refuse_missing(table.labels, "label", table)
+    refuse_missing(table.groups, "group", table)
+    if table.weight is not None:
+        wrong = ~((table.weight >= 0) & (table.weight < np.inf))
+        refuse(wrong, table.place, "The weight is negative or not finite at {}; use 0 to leave a row out.")
+    if classes is not None and (unknown := ~np.isin(table.labels, classes)).any():
+        at = int(unknown.argmax())
+        raise InputError(
+            f"The label {str(table.labels[at])!r} at {table.place(at)} was not in training, which had "
+            f"{', '.join(classes[:30])}; correct it or remove the row."
+        )

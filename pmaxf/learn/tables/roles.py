@@ -1,0 +1,136 @@
+"""Decide what each column of a delimited file is for."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+from pmaxf.errors import InputError
+from pmaxf.learn.tables.table import Columns, Options, match_names
+
+LABEL_NAMES = ("label", "labels", "class", "target", "y")
+_ID_NAME = re.compile(r"|id|unnamed: 0", re.IGNORECASE)
+
+
+class Roles:
+    """The role of each column, in `of`, and the positions of the features in the model's order.
+
+    `classes_in(position)` counts the distinct values of a column of whole numbers, is 0 for any other, and is
+    collective.
+    """
+
+    def __init__(self, names: list[str] | None, kinds: list[str], classes_in: Callable[[int], int]) -> None:
+        self.names, self.kinds, self.classes_in = names, kinds, classes_in
+        self.of: list[str | None] = [None] * len(kinds)
+        self.features: list[int] = []
+        self.notes: list[str] = []
+
+    def title(self, at: int) -> str:
+        return f"column {at + 1}" + (f" ({self.names[at]!r})" if self.names and self.names[at] else "")
+
+    def find(self, role: str) -> int | None:
+        return self.of.index(role) if role in self.of else None
+
+    def assign(self, options: Options, expected: Columns | None, needs_labels: bool) -> None:
+        given = [(role, getattr(options, role)) for role in ("label", "group", "weight")]
+        for role, column in [*given, *(("ignored", column) for column in options.ignore)]:
+            if column is not None:
+                self._claim(self._position(column), role)
+        if expected is not None and expected.names is not None and self.names is not None:
+            self._match_names(self.names, expected, needs_labels)
+        else:
+            self._match_positions(expected, needs_labels)
+        if needs_labels and "label" not in self.of:
+            raise InputError("It has no column of labels beside the features; add one.")
+
+    def _match_names(self, names: list[str], expected: Columns, needs_labels: bool) -> None:
+        self.features = match_names(self.feature_names(range(len(names))), expected.names or ())
+        for at in self.features:
+            self._claim(at, "feature")
+        self._claim_id()
+        if "label" not in self.of and expected.label in names and self.of[names.index(expected.label)] is None:
+            self._claim(names.index(expected.label), "label")
+        if "label" not in self.of and needs_labels and self._free():
+            self._guess_label()
+        if unused := self._free():
+            self.notes.append(f"not used, as in training: {', '.join(map(self.title, unused))}")
+
+    def _match_positions(self, expected: Columns | None, needs_labels: bool) -> None:
+        if expected is not None and not any(self.of):
+            self._copy_roles(expected)
+        if expected is None or len(self._free()) > expected.width:
+            self._claim_id()
+        if "label" not in self.of and (needs_labels if expected is None else len(self._free()) == expected.width + 1):
+            self._guess_label()
+        self.features = self._free()
+        if expected is not None and len(self.features) != expected.width:
+            raise InputError(
+                f"It has {len(self.features)} columns{' beside the label' * ('label' in self.of)}, but the model takes "
+                f"{expected.width} features; give the training columns, or name the others with --ignore."
+            )
+        if not self.features:
+            raise InputError("It has no columns of features; check its delimiter and the --ignore option.")
+        for at in self.features:
+            self.of[at] = "feature"
+
+    def _copy_roles(self, expected: Columns) -> None:
+        """A file with the training file's columns, with or without its label, uses them as that did."""
+        for roles in (expected.roles or (), [role for role in expected.roles or () if role != "label"]):
+            if len(roles) == len(self.of) and "feature" in roles:
+                self.of = [None if role == "feature" else role for role in roles]
+                return
+
+    def feature_names(self, positions: range | list[int]) -> list[str]:
+        return [(self.names and self.names[at]) or f"column {at + 1}" for at in positions]
+
+    def _claim_id(self) -> None:
+        for at in self._free() if self.names else ():
+            name = (self.names or [])[at]
+            if _ID_NAME.fullmatch(name) and (name or at == 0) and "id" not in self.of:
+                self.of[at] = "id"
+                self.notes.append(f"{self.title(at)} names the rows")
+
+    def _guess_label(self) -> None:
+        free = self._free()
+        if not free:
+            return
+        folded = {(self.names or [])[at].lower(): at for at in free} if self.names else {}
+        named = [folded[name] for name in LABEL_NAMES if name in folded]
+        text = [at for at in free if self.kinds[at] == "text"]
+        # A column called y beside one called x is a coordinate.
+        named = (
+            named[:-1]
+            if "x" in folded and "y" in folded and (text or len(named) > 1 or free[-1] != named[-1])
+            else named
+        )
+        named = named[:-1] if len(named) == 2 and "y" in folded else named
+        candidates = named or text or self._numeric_labels(free[0], free[-1])
+        if len(candidates) != 1:
+            could = f"could be {' or '.join(map(self.title, candidates[:4]))}" if candidates else "is not plain to see"
+            raise InputError(f"The column of labels {could}; name it with --label, and any to skip with --ignore.")
+        self._claim(candidates[0], "label")
+        self.notes.append(f"the labels are in {self.title(candidates[0])}")
+
+    def _numeric_labels(self, first: int, last: int) -> list[int]:
+        """The last column or the first, if it holds whole numbers. The last wins unless it has more of them."""
+        in_first, in_last = self.classes_in(first), self.classes_in(last)
+        if in_last > 1 and in_first > 1:
+            return [last] if in_last <= in_first else [first, last]
+        return [] if not (in_first or in_last) else [first] if in_first > in_last else [last]
+
+    def _position(self, column: str) -> int:
+        if self.names and column in self.names:
+            return self.names.index(column)
+        number = {"first": 1, "last": -1}.get(column) or (int(column) if re.fullmatch(r"-?\d{1,9}", column) else 0)
+        if not 1 <= abs(number) <= len(self.of):
+            known = f"one of {', '.join(map(repr, self.names[:12]))}, or " if self.names else ""
+            raise InputError(f"It has no column {column!r}; give {known}a number from 1 to {len(self.of)}.")
+        return number - 1 if number > 0 else len(self.of) + number
+
+    def _claim(self, at: int, role: str) -> None:
+        if self.of[at] not in (None, role):
+            raise InputError(f"{self.title(at).capitalize()} cannot be both {self.of[at]} and {role}; choose one.")
+        self.of[at] = role
+
+    def _free(self) -> list[int]:
+        return [at for at, role in enumerate(self.of) if role is None]
