@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
@@ -78,16 +79,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _finite(self, X: Any) -> Any:
         X = as_matrix(X)
-        values = X.data if sp.issparse(X) else X.reshape(-1)
-        with np.errstate(all="ignore"):
-            if np.isfinite(values.sum()) or (finite := np.isfinite(values)).all():
-                return X
-        at = int(finite.argmin())
-        row, column = (
-            (X.indptr.searchsorted(at, "right") - 1, X.indices[at]) if sp.issparse(X) else divmod(at, X.shape[1])
-        )
+        if (place := first_non_finite(X)) is None:
+            return X
+        row, column, value = place
         name = f" ({self.feature_names_in_[column]!r})" if hasattr(self, "feature_names_in_") else ""
-        value = "NaN" if np.isnan(values[at]) else "infinite"
         raise InputError(f"X is {value} at row {row}, column {column}{name}; fill it in or drop the row.")
 
     def __sklearn_clone__(self) -> Self:
@@ -117,6 +112,17 @@ def encode_labels(labels: np.ndarray, team: Team) -> tuple[np.ndarray, np.ndarra
     return classes, classes.searchsorted(labels) if len(labels) else np.empty(0, np.intp)
 
 
+def first_non_finite(X: Any) -> tuple[int, int, str] | None:
+    """The row and column of the first entry of an array or `csr_array` that is "NaN" or "infinite", and which."""
+    values = X.data if sp.issparse(X) else X.reshape(-1)
+    with np.errstate(all="ignore"):
+        if np.isfinite(values.sum()) or (finite := np.isfinite(values)).all():
+            return None
+    at = int(finite.argmin())
+    row, column = (X.indptr.searchsorted(at, "right") - 1, X.indices[at]) if sp.issparse(X) else divmod(at, X.shape[1])
+    return row, column, "NaN" if np.isnan(values[at]) else "infinite"
+
+
 def check_number(name: str, value: Any, *, zero: bool = False, infinite: bool = False) -> None:
     """Raise unless the parameter is a positive finite number, or zero or infinite where that is allowed."""
     number = float(value) if isinstance(value, numbers.Real) else math.nan
@@ -140,8 +146,6 @@ def _as_input_error() -> Iterator[None]:
 
 
 def _checked_labels(y: Any, count: int) -> np.ndarray:
-    import pandas as pd
-
     y = column_or_1d(y, warn=True)
     if len(y) != count:
         raise InputError(f"X has {count} rows but y has {len(y)} labels; give one label for each row.")

@@ -75,12 +75,13 @@ class Evaluation:
         lines = [[name, *(f"{count:,.10g}" for count in line)] for name, line in zip(names, counts, strict=True)]
         return [["true \\ predicted", *names], *lines]
 
-    def text(self) -> str:
-        figures = [
-            f"{name}: {value:.6g}" if isinstance(value, float) else f"{name}: {value}"
-            for name, value in self.figures.items()
+    def figure_lines(self) -> list[list[str]]:
+        return [
+            [name, f"{value:.6g}" if isinstance(value, float) else str(value)] for name, value in self.figures.items()
         ]
-        closing = "\n".join([f"{self.points:,} points", *figures, *self.notes])
+
+    def text(self) -> str:
+        closing = "\n".join([f"{self.points:,} points", *map(": ".join, self.figure_lines()), *self.notes])
         return "\n\n".join([_aligned(self.table()), _aligned(self.confusion_table()), closing])
 
 
@@ -104,8 +105,7 @@ def assess(
     methods = {name: _counted(truth, one.calls, len(classes), weight, bootstrap) for name, one in predictions.items()}
     ranked = _ranked_classes(truth, len(classes), weight)
     for position, (prediction, method) in enumerate(zip(predictions.values(), methods.values(), strict=True)):
-        if prediction.scores is not None and ranked:
-            method.values |= _areas(truth, class_scores(prediction.scores), ranked, weight)
+        method.values |= mean_areas(truth, prediction.scores, weight)
         if position:
             method.values["lead"], method.intervals["lead"] = _lead(truth, ours.calls, prediction.calls, bootstrap)
     evaluation = Evaluation(np.asarray(classes), len(truth), methods, {}, None)
@@ -157,7 +157,10 @@ def _ranked_classes(truth: np.ndarray, count: int, weight: Any) -> list[int]:
     return [] if len(present) < 2 else [1] if count == 2 else present
 
 
-def _areas(truth: np.ndarray, scores: np.ndarray, ranked: list[int], weight: Any) -> dict[str, float]:
+def mean_areas(truth: np.ndarray, scores: np.ndarray | None, weight: Any = None) -> dict[str, float]:
+    """auROC and auPRC, as means over the classes that have a curve; empty if none has."""
+    if scores is None or not (ranked := _ranked_classes(truth, (scores := class_scores(scores)).shape[1], weight)):
+        return {}
     return {
         name: float(np.mean([measure(truth == k, scores[:, k], sample_weight=weight) for k in ranked]))
         for name, measure in (("auroc", metrics.roc_auc_score), ("auprc", metrics.average_precision_score))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import warnings
 from typing import Any, Self
@@ -15,7 +16,7 @@ from pmaxf.learn.base import Classifier, TrainingSet, check_choice, check_number
 from pmaxf.learn.calibration import fit_sharpness
 from pmaxf.learn.fitting import METHODS, fit_inequalities
 from pmaxf.learn.inequalities import LinearForm, linear_scores
-from pmaxf.learn.margins import true_margins
+from pmaxf.learn.margins import class_scores, true_margins
 from pmaxf.model.problem import Problem
 
 
@@ -53,6 +54,7 @@ class LinearClassifier(Classifier):
         scores = linear_scores(posed.data.X, self.coef_, self.intercept_)
         self.margins_ = true_margins(scores, posed.data.y)
         self.sharpness_ = fit_sharpness(scores, posed.data.y, posed.data.weight, posed.data.team)
+        self.elastic_stage_ = self.coef_, self.intercept_, self.sharpness_
         return self
 
     def inequalities(self, X: Any, y: Any, sample_weight: Any = None) -> Problem:
@@ -70,7 +72,17 @@ class LinearClassifier(Classifier):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The softmax of the scores, at the sharpness that best fits the training labels."""
-        return softmax(self._scores(X) * self.sharpness_, axis=1)
+        return self.probabilities(self._scores(X))
+
+    def probabilities(self, decisions: np.ndarray) -> np.ndarray:
+        """`predict_proba` from the output of `decision_function`."""
+        return softmax(class_scores(decisions) * self.sharpness_, axis=1)
+
+    def before_maxf(self) -> Self:
+        """This classifier as it stood after the elastic stage, for comparison."""
+        earlier = copy.copy(self)
+        earlier.coef_, earlier.intercept_, earlier.sharpness_ = self.elastic_stage_
+        return earlier
 
     def _formulate(self, X: Any, y: Any, sample_weight: Any) -> Formulation:
         raise NotImplementedError

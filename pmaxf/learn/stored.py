@@ -16,6 +16,8 @@ CLASSES = {
     "ConsensusClassifier": "pmaxf.learn.consensus",
     "MaxFClassifier": "pmaxf.learn.maxf_classifier",
     "TableModel": "pmaxf.learn.table_model",
+    "Columns": "pmaxf.learn.tables.table",
+    "Baselines": "pmaxf.learn.baselines",
     "Evaluation": "pmaxf.learn.evaluation",
     "Performance": "pmaxf.learn.evaluation",
     "SVC": "pmaxf.learn.svm.classifier",

@@ -1,0 +1,89 @@
+"""The simple methods that an evaluation shows beside the model, fitted when the model is and stored with it."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.special import softmax
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegression
+
+from pmaxf.learn.evaluation import Prediction
+from pmaxf.learn.inequalities import linear_scores
+from pmaxf.learn.moments import mean_and_spread
+from pmaxf.learn.voting import vote_shares
+from pmaxf.parallel.team import Team
+from pmaxf.rows.matrix import stack
+
+_WIDEST_LDA = 1000
+
+
+@dataclass(frozen=True)
+class Baselines:
+    majority: int
+    best_single: int | None
+    linear: dict[str, tuple[np.ndarray, np.ndarray]]
+    """Coefficients and biases, by the method's name."""
+    note: str | None
+
+    @staticmethod
+    def fit(
+        X: Any, base: np.ndarray | None, truth: np.ndarray, weight: np.ndarray, count: int, most: int, team: Team
+    ) -> Baselines:
+        """Collective. `base` is points × classifiers × classes, if X is that. LDA and logistic see `most` points."""
+        majority = int(team.sum(np.bincount(truth, weight, count).astype(float)).argmax())
+        best = None if base is None else int(team.sum(weight @ (base.argmax(axis=2) == truth[:, None])).argmax())
+        total, first = team.sum(len(truth)), team.sum_before(len(truth))
+        # Multiples of the golden ratio spread evenly over sorted and periodic rows alike.
+        chosen = np.flatnonzero(
+            ((first + np.arange(len(truth))) * 0.6180339887498949 % 1 < most / total) & (weight > 0)
+        )
+        rows, labels, weights = (team.gather(part[chosen]) for part in (X, truth, weight))
+        name = "logistic regression" if base is None else "logistic stacking"
+        linear = team.on_root(lambda: _fit_linear(stack(rows), stack(labels), stack(weights), count, name))
+        note = f"LDA and {name} were fitted on about {most:,} of the {total:,} training points."
+        return Baselines(majority, best, linear, note if linear and most < total else None)
+
+    def predict(self, X: Any, base: np.ndarray | None) -> dict[str, Prediction]:
+        scores = {}
+        if base is not None:
+            scores["best single classifier"] = base[:, self.best_single]
+            scores["average"] = base.mean(axis=1)
+            scores["vote"] = vote_shares(base, np.ones(base.shape[1]))
+        scores |= {name: linear_scores(X, *parts) for name, parts in self.linear.items()}
+        found = {"majority class": Prediction(np.full(X.shape[0], self.majority))}
+        for name, own in scores.items():
+            ranking = (
+                own[:, 1] - own[:, 0] if own.shape[1] == 2 else softmax(own, axis=1) if name in self.linear else own
+            )
+            found[name] = Prediction(own.argmax(axis=1), ranking)
+        return found
+
+
+def _fit_linear(X: Any, truth: np.ndarray, weight: np.ndarray, count: int, logistic: str) -> dict[str, Any]:
+    present = np.unique(truth)
+    if len(present) < 2:
+        return {}
+    methods = {logistic: (LogisticRegression(max_iter=300), {"sample_weight": weight / weight.mean()})}
+    mean, spread = np.zeros(X.shape[1]), np.ones(X.shape[1])
+    if X.shape[1] <= _WIDEST_LDA and len(truth) > len(present):
+        methods = {"LDA": (LinearDiscriminantAnalysis(solver="lsqr", shrinkage=1e-6), {}), **methods}
+    if "LDA" in methods or not sp.issparse(X):
+        mean, spread = mean_and_spread(X, weight, Team())
+        X = np.asarray(X.toarray() if sp.issparse(X) else X, np.float64)
+        X = (X - mean) / spread
+    fitted = {}
+    for name, (method, extras) in methods.items():
+        with warnings.catch_warnings(action="ignore"):  # they would seem to be about the user's model
+            method.fit(X, truth, **extras)
+        # A class that the sample missed is never called.
+        coefficients, biases = np.zeros((count, X.shape[1])), np.full(count, -1e30)
+        biases[present], lines = 0, present[-len(method.coef_) :]
+        coefficients[lines] = method.coef_ / spread
+        biases[lines] = method.intercept_ - coefficients[lines] @ mean
+        fitted[name] = coefficients, biases
+    return fitted

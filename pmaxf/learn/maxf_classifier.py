@@ -1,0 +1,58 @@
+"""`MaxFClassifier`: a linear classifier that minimises the number of its errors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from pmaxf.learn.inequalities import LinearForm, build_problem, linear_scores
+from pmaxf.learn.linear import Formulation, LinearClassifier
+
+
+class MaxFClassifier(LinearClassifier):
+    """A multiclass linear classifier for data with outliers and wrong labels.
+
+    Each point asks its class to outscore every other. MaxF sets aside as few points as it can, however far they
+    lie on the wrong side, and the rest place the boundary. The features need no scaling.
+
+    Parameters
+    ----------
+    method, C, class_weight, time_limit, comm : as for `ConsensusClassifier`.
+    bias : whether each class gets a constant as well.
+
+    Attributes
+    ----------
+    coef_, intercept_ : classes × features, and one for each class. Two classes have only the second's.
+    margins_ : for each training point, the true class's score less the best other.
+    set_aside_ : the positions of the training points that MaxF left out.
+    """
+
+    def __init__(
+        self,
+        *,
+        method: str = "maxf",
+        C: float = 1.0,
+        bias: bool = True,
+        class_weight: Any = None,
+        time_limit: float | None = None,
+        random_state: Any = 0,
+        verbose: bool = False,
+        comm: Any = None,
+    ) -> None:
+        self.method = method
+        self.C = C
+        self.bias = bias
+        self.class_weight = class_weight
+        self.time_limit = time_limit
+        self.random_state = random_state
+        self.verbose = verbose
+        self.comm = comm
+
+    def _formulate(self, X: Any, y: Any, sample_weight: Any) -> Formulation:
+        data = self._training_set(X, y, sample_weight)
+        form = LinearForm("full", data.X.shape[1], len(data.classes), bool(self.bias))
+        return Formulation(form, data, build_problem(form, data))
+
+    def _scores(self, X: Any) -> np.ndarray:
+        return linear_scores(self._features(X), self.coef_, self.intercept_)
