@@ -30,6 +30,8 @@ _HOMES = {
     "elastic": "pmaxf.feasibility.elastic",
     "maxf": "pmaxf.feasibility.maxf",
     "ConsensusClassifier": "pmaxf.learn.consensus",
+    "MaxFClassifier": "pmaxf.learn.maxf_classifier",
+    "write_report": "pmaxf.report.page",
     "save_model": "pmaxf.learn.model_file",
     "load_model": "pmaxf.learn.model_file",
 }

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pmaxf
+from pmaxf.cli import learn_export
 from pmaxf.cli.answers import aligned
 from pmaxf.cli.command import STOPPED_SHORT, InputFile, Outcome, OutputFile
 from pmaxf.errors import InputError
@@ -104,11 +105,13 @@ def info(arguments: Namespace, team: Team) -> Outcome:
 def declare_convert(parser: ArgumentParser) -> None:
     add_problem(parser, "source")
     parser.add_argument("output", type=OutputFile, help="the file to write; its ending gives the format")
+    learn_export.declare_export(parser)
     parser.set_defaults(run=convert, check=_check_output_format)
 
 
 def convert(arguments: Namespace, team: Team) -> Outcome:
-    problem = pmaxf.read(arguments.source, team, relax=arguments.relax)
+    exported = learn_export.exported_problem(arguments, team)
+    problem = exported or pmaxf.read(arguments.source, team, relax=arguments.relax)
     pmaxf.write(arguments.output, problem)
     return _written(arguments, problem.m, problem.n)
 

@@ -54,6 +54,7 @@ COMMANDS = {
     "train": Command("learn:declare_train", "fit a classifier, or a predictor for sequences"),
     "predict": Command("learn:declare_predict", "apply a trained model"),
     "evaluate": Command("learn:declare_evaluate", "measure a trained model on labelled data, beside baselines"),
+    "report": Command("learn_report:declare_report", "draw a result or an evaluation", parallel=False),
 }
 
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from matplotlib.figure import Figure
 
+BLUE, RED, GREY = "#0072b2", "#d55e00", "#777777"
+
 # For each key of `Evaluation.extras`, a `module:function` under pmaxf.report that turns its value into Sections.
 EXTRAS = {
     "coefficients": "classifier:coefficient_sections",
@@ -23,6 +25,11 @@ class Section:
     """A heading line, then the others."""
     wide: bool = False
     """Whether it takes the page's full width."""
+
+
+def shortened(name: object) -> str:
+    """A user's name for something, cut to fit beside an axis."""
+    return text if len(text := str(name)) <= 28 else f"{text[:16]}…{text[-11:]}"
 
 
 def new_figure(width: float = 5.2, height: float = 3.6) -> Figure:

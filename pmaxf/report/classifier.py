@@ -1,0 +1,105 @@
+"""The sections that show an evaluation."""
+
+from __future__ import annotations
+
+import pkgutil
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from pmaxf.report.section import BLUE, EXTRAS, GREY, RED, Section, new_figure, shortened
+
+if TYPE_CHECKING:
+    from pmaxf.learn.evaluation import Evaluation
+
+_MOST_BARS, _MOST_LINES = 24, 30
+
+
+def evaluation_sections(evaluation: Evaluation) -> list[Section]:
+    caption = " ".join([f"{evaluation.points:,} points.", *evaluation.notes])
+    sections = [Section("Measures", caption, table=evaluation.table(), wide=True)]
+    if len(evaluation.methods) > 1:
+        sections.append(Section("Accuracy", "With 95% intervals.", _accuracy_figure(evaluation)))
+    if evaluation.margins is not None:
+        caption = "The true class's score less the best other. Points left of zero are called wrongly."
+        sections.append(Section("Margins", caption, margin_figure(*evaluation.margins)))
+    if evaluation.curves:
+        caption = "Each class against the rest."
+        sections.append(
+            Section("ROC", caption, _curve_figure(evaluation, "roc", "false positive rate", "true positive rate"))
+        )
+        sections.append(
+            Section("Precision and recall", caption, _curve_figure(evaluation, "pr", "recall", "precision"))
+        )
+    for name, data in evaluation.extras.items():
+        if name in EXTRAS:
+            sections += pkgutil.resolve_name(f"pmaxf.report.{EXTRAS[name]}")(data)
+    sections.append(Section("Confusion", table=evaluation.confusion_table(), wide=len(evaluation.classes) > 6))
+    if evaluation.figures:
+        sections.append(Section("Other figures", table=[["figure", "value"], *evaluation.figure_lines()]))
+    return sections
+
+
+def margin_figure(counts: np.ndarray, edges: np.ndarray) -> Figure:
+    """The histogram of the paper's Figure 1."""
+    axes = (figure := new_figure()).subplots()
+    wrong = edges[1:] <= 0
+    for part, colour, name in ((wrong, RED, "wrong"), (~wrong, BLUE, "right")):
+        label = f"{name}: {counts[part].sum() / counts.sum():.1%}"
+        axes.stairs(counts * part, edges, fill=True, color=colour, label=label)
+    axes.set(xlabel="margin", ylabel="points")
+    axes.legend()
+    return figure
+
+
+def coefficient_sections(data: dict[str, Any]) -> list[Section]:
+    values, caption = np.atleast_2d(data["values"]), ""
+    lines, columns = _largest(values, 1, _MOST_LINES), _largest(values, 0, _MOST_BARS)
+    if (len(lines), len(columns)) != values.shape:
+        caption = f"The largest {len(lines) * len(columns):,} of {values.size:,}."
+    values, names = values[np.ix_(lines, columns)], [shortened(data["columns"][at]) for at in columns]
+    axes = (figure := new_figure(height=max(3.6, 0.8 + 0.17 * len(names)))).subplots()
+    if len(values) == 1:
+        axes.barh(range(len(names)), values[0], color=np.where(values[0] < 0, RED, BLUE))
+        axes.axvline(0, color=GREY, linewidth=0.8)
+        axes.set(xlabel="coefficient")
+        axes.invert_yaxis()
+    else:
+        reach = np.abs(values).max() or 1.0
+        figure.colorbar(axes.imshow(values.T, "RdBu", vmin=-reach, vmax=reach, aspect="auto"), label="coefficient")
+        labels = [shortened(data["rows"][at]) for at in lines]
+        axes.set_xticks(range(len(lines)), labels, rotation=90 * (sum(map(len, labels)) > 36))
+    axes.set_yticks(range(len(names)), names)
+    axes.grid(False)
+    return [Section("Coefficients", caption, figure)]
+
+
+def _largest(values: np.ndarray, axis: int, count: int) -> np.ndarray:
+    return np.sort(np.argsort(-np.abs(values).max(axis=axis))[:count])
+
+
+def _accuracy_figure(evaluation: Evaluation) -> Figure:
+    axes = (figure := new_figure()).subplots()
+    # The majority class is usually so far behind that it would squeeze the others together.
+    methods = {name: one for name, one in evaluation.methods.items() if not name.startswith("majority")}
+    methods = methods if len(methods) > 1 else evaluation.methods
+    for at, method in enumerate(methods.values()):
+        colour = GREY if at else BLUE
+        axes.plot(100 * np.array(method.intervals["accuracy"]), [at, at], color=colour, linewidth=2)
+        axes.plot(100 * method.values["accuracy"], at, "o", color=colour)
+    axes.set_yticks(range(len(methods)), list(methods))
+    axes.set(xlabel="accuracy, %", ylim=(len(methods) - 0.5, -0.5))
+    return figure
+
+
+def _curve_figure(evaluation: Evaluation, kind: str, across: str, up: str) -> Figure:
+    axes = (figure := new_figure()).subplots()
+    lines = [axes.plot(*curves[kind])[0] for curves in evaluation.curves.values()]
+    if kind == "roc":
+        axes.plot([0, 1], [0, 1], ":", color=GREY)
+    axes.set(xlabel=across, ylabel=up, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    axes.legend(
+        lines, map(shortened, evaluation.curves), title="class", loc="lower right" if kind == "roc" else "lower left"
+    )
+    return figure
