@@ -11,7 +11,7 @@ dependencies:
   - petsc4py
   - biopython>=1.84
   - h5py>=3.10
-  - highspy>=1.10
+  - highspy>=1.15
   - matplotlib-base>=3.9
   - libblas=*=*openblas
   - numba>=0.61
@@ -23,5 +23,6 @@ dependencies:
   - scikit-learn>=1.6
   - scipy>=1.14
   - threadpoolctl>=3.5
+  - xopen>=2.0
   - hatchling
   - pip
