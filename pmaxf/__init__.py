@@ -32,6 +32,7 @@ _HOMES = {
     "ConsensusClassifier": "pmaxf.learn.consensus",
     "MaxFClassifier": "pmaxf.learn.maxf_classifier",
     "write_report": "pmaxf.report.page",
+    "SVC": "pmaxf.learn.svm.classifier",
     "save_model": "pmaxf.learn.model_file",
     "load_model": "pmaxf.learn.model_file",
 }

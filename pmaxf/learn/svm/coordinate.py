@@ -1,0 +1,107 @@
+"""A linear SVM on very wide sparse rows, by dual coordinate descent (Hsieh and others, 2008).
+
+An unpenalised offset b ties the coordinates together by Σβ = 0. That is enforced by an augmented Lagrangian:
+b acts as one more feature within a sweep, and as the multiplier between sweeps.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import uint64
+
+from pmaxf.learn.svm.dual import Limits, Margins, Solution
+from pmaxf.parallel.compiled import kernel
+from pmaxf.parallel.team import Team
+from pmaxf.rows.matrix import Rows
+
+
+def solve_coordinates(X: Any, margins: Margins, limits: Limits, budget: float) -> Solution:
+    """Stops at the tolerance or after about `budget` nanoseconds."""
+    rows, count = Rows(X, Team()), len(margins)
+    state = np.zeros((count, 5))  # β, y, low, high and ‖x‖² side by side, since rows are visited at random
+    state[:, 1], state[:, 2], state[:, 3] = margins.signs, margins.low, margins.high
+    _squared_norms(X.data, X.indptr, state[:, 4])
+    penalty = 0.01 * (np.median(state[:, 4]) or state[:, 4].mean() or 1.0)
+    beta, x = state[:, 0], np.zeros(X.shape[1] + 1)
+    active, sweeps, violation, random = np.arange(count), 0, 2.0, np.random.default_rng(limits.seed)
+    while True:
+        target = max(violation / 10, limits.tolerance / 2)
+        allowed = int(min(limits.iterations - sweeps, 100 + sweeps))
+        taken, visits = _sweep(
+            X.data, X.indices, X.indptr, state, active, x, penalty, target, allowed, int(random.integers(2**62))
+        )
+        sweeps, budget = sweeps + taken, budget - (visits + count) * (20 + 1.5 * rows.entries_per_row)
+        excess = margins.signs - rows.dot(x[:-1]) - x[-1]
+        wish = np.maximum(
+            np.where(beta < margins.high, excess, -np.inf), np.where(beta > margins.low, -excess, -np.inf)
+        )
+        violation = max(2 * wish.max(), abs(beta.sum()) * penalty)
+        converged = violation <= limits.tolerance or _relative_gap(margins, beta, excess, x) <= limits.tolerance / 10
+        if converged or sweeps >= limits.iterations or budget < 0:
+            return Solution(beta.copy(), float(x[-1]), "coordinate", sweeps, bool(converged), x[:-1])
+        active = np.flatnonzero(wish > -violation)
+
+
+def _relative_gap(margins: Margins, beta: np.ndarray, excess: np.ndarray, x: np.ndarray) -> float:
+    """A bound on how far the objective is from its minimum."""
+    if margins.is_hard:
+        return np.inf
+    loss = margins.costs @ np.maximum(margins.signs * excess, 0)
+    return (loss - beta @ excess + abs(beta.sum()) * (1 + abs(x[-1]))) / (loss + x[:-1] @ x[:-1] / 2)
+
+
+@kernel
+def _squared_norms(data: np.ndarray, indptr: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(out)):
+        total = 0.0
+        for k in range(uint64(indptr[i]), uint64(indptr[i + 1])):
+            total += np.float64(data[k]) ** 2
+        out[i] = total
+
+
+@kernel
+def _sweep(
+    data: np.ndarray,
+    indices: np.ndarray,
+    indptr: np.ndarray,
+    state: np.ndarray,
+    active: np.ndarray,
+    x: np.ndarray,
+    penalty: float,
+    target: float,
+    limit: int,
+    seed: int,
+) -> tuple[int, int]:
+    """Sweep the active rows in random order, dropping those held at a bound. Returns the sweeps and rows visited."""
+    size, visits, total, offset, hold = len(active), 0, 0.0, x[-1], np.inf
+    for i in range(len(state)):
+        total += state[i, 0]
+    for sweep in range(limit):
+        for at in range(size - 1, 0, -1):
+            seed = seed * 6364136223846793005 + 1442695040888963407
+            other = ((seed >> 33) & 0x7FFFFFFF) * (at + 1) >> 31
+            active[at], active[other] = active[other], active[at]
+        kept, worst = 0, 0.0
+        for at in range(size):
+            i = active[at]
+            first, last = uint64(indptr[i]), uint64(indptr[i + 1])
+            beta, low, high = state[i, 0], state[i, 2], state[i, 3]
+            excess = state[i, 1] - offset
+            for k in range(first, last):
+                excess -= data[k] * x[uint64(indices[k])]
+            wish = max(excess if beta < high else -np.inf, -excess if beta > low else -np.inf)
+            if wish > -hold:
+                active[kept] = i
+                kept += 1
+            if wish > 0:
+                worst = max(worst, wish)
+                state[i, 0] = min(max(beta + excess / (state[i, 4] + penalty), low), high)
+                step = state[i, 0] - beta
+                total, offset = total + step, offset + penalty * step
+                for k in range(first, last):
+                    x[uint64(indices[k])] += step * data[k]
+        visits, size, hold = visits + size, kept, worst / 2
+        x[-1] = offset = offset + penalty * total
+        if max(2 * worst, abs(total) * penalty) <= target or size == 0:
+            return sweep + 1, visits
+    return limit, visits

@@ -1,0 +1,146 @@
+"""The decomposition solver: SMO on a working set of rows, then one update of every row's gradient."""
+
+import numpy as np
+
+from pmaxf.learn.svm import loops
+from pmaxf.learn.svm.dual import InseparableError, Limits, Margins, Solution
+from pmaxf.learn.svm.gram import Gram
+from pmaxf.parallel.team import Team, even_share
+
+_WHOLE_ROWS = 400  # up to here, choosing rows costs more than computing the whole matrix
+_MOST_ROWS = 4096
+_THINNEST_MARGIN = 1e-6  # relative to the points' norms; rounding in the kernel hides anything much thinner
+_ALONE = Team()
+
+
+class Decomposition:
+    """Every rank holds all rows and takes the same steps; they share out the kernel values. Collective."""
+
+    def __init__(self, gram: Gram, margins: Margins, limits: Limits, team: Team) -> None:
+        self.gram, self.margins, self.limits, self.team = gram, margins, limits, team
+        self.beta, self.g = np.zeros(len(margins)), margins.signs.copy()
+        self.steps = 0
+        self.work = 0.0
+        """Roughly the nanoseconds spent, counted rather than timed so that runs repeat."""
+        self._violation = 2.0
+        self._cache: _RowCache | None = None
+
+    def run(self, budget: float = np.inf) -> Solution | None:
+        """Continue until the answer is found, or return None once `work` passes `budget`."""
+        while self.work <= budget:
+            self._improve()
+            if self.margins.is_hard:
+                self._rescale()
+            least, greatest = self.margins.offset_limits(self.beta, self.g, _ALONE)
+            self._violation = least - greatest
+            converged = self._violation <= max(self.limits.tolerance, loops.ROUNDING * max(abs(least), abs(greatest)))
+            if converged or self.steps >= self.limits.iterations:
+                return Solution(self.beta, (least + greatest) / 2, "decomposition", self.steps, converged)
+        return None
+
+    def _improve(self) -> None:
+        count = len(self.beta)
+        rows, reduction = self._working_set()
+        target = max(self.limits.tolerance * 0.9, self._violation * reduction)
+        beta, g, steps, work = self.team.on_root(lambda: self._optimize(rows, target))
+        self.steps, self.work = self.steps + steps, self.work + work
+        if len(rows) == count:
+            self.beta, self.g = beta, g
+            return
+        change = beta - self.beta[rows]
+        moved = np.flatnonzero(change)
+        self.beta[rows] = beta
+        if self._cache is None:
+            share = even_share(count, self.team.size, self.team.rank)
+            self._cache = _RowCache(self.gram, share, self.limits.cache_bytes)
+        self.g -= self.team.concatenate(self._cache.times(rows[moved], change[moved], self._free()))
+        self.g[rows] = g
+        self.work += len(moved) * count * self.gram.entry_cost / 2
+
+    def _optimize(self, rows: np.ndarray, target: float) -> tuple[np.ndarray, np.ndarray, int, float]:
+        state = np.array([self.beta[rows], self.g[rows], self.margins.low[rows], self.margins.high[rows]])
+        limit = int(min(30 * len(rows) + 2000, self.limits.iterations - self.steps))
+        block = self.gram.square(rows)
+        steps, work = loops.optimize(block, state, target, limit)
+        if steps == loops.UNBOUNDED:
+            raise InseparableError
+        return state[0], state[1], steps, work + 50 * steps + block.slots[-1] * len(rows) * self.gram.entry_cost + 1e5
+
+    def _free(self) -> np.ndarray:
+        return (self.beta > self.margins.low) & (self.beta < self.margins.high)
+
+    def _working_set(self) -> tuple[np.ndarray, float]:
+        """The rows to optimise, and the factor by which their violation should fall.
+
+        They are the free rows and those that most want to rise or to fall. While others that want to move are
+        left out, a close solve is wasted.
+        """
+        count = len(self.beta)
+        if count <= max(_WHOLE_ROWS, min(self.gram.lazy_rows, _MOST_ROWS)):
+            return np.arange(count), 0.0
+        if self.steps == 0:  # all gradients are tied, and the rows may be sorted
+            classes = (np.flatnonzero(self.margins.signs == sign) for sign in (1, -1))
+            return np.concatenate([rows[:: 1 + len(rows) // 128] for rows in classes]), 0.1
+        rise = np.where(self.beta < self.margins.high, self.g, -np.inf)
+        fall = np.where(self.beta > self.margins.low, -self.g, -np.inf)
+        chosen = self._free()
+        if is_complete := np.count_nonzero(chosen) <= _MOST_ROWS // 2:
+            middle = self.g[chosen].mean() if chosen.any() else (rise.max() - fall.max()) / 2
+            rise[chosen] = fall[chosen] = -np.inf
+            side = min(max(64, int(np.count_nonzero(self.beta)) // 4), 256)
+        else:
+            chosen[:], middle, side = False, 0.0, 512
+        for wish, level in ((rise, middle), (fall, -middle)):
+            top = np.argpartition(wish, -side)[-side:]
+            is_complete &= wish[top[0]] < level
+            chosen[top[wish[top] > -np.inf]] = True
+        return np.flatnonzero(chosen), 0.003 if is_complete else 0.1
+
+    def _rescale(self) -> None:
+        """Move to the best multiple of β. On overlapping classes this diverges fast, where SMO alone creeps."""
+        signs = self.margins.signs
+        total, square, largest = self.team.on_root(
+            lambda: (self.beta @ signs, self.beta @ (signs - self.g), self.gram.diagonal().max())
+        )
+        if square <= (_THINNEST_MARGIN * total) ** 2 * largest:  # no margin is wider than ‖w‖ / Σα
+            raise InseparableError
+        if total > 1.01 * square:
+            self.beta *= total / square
+            self.g = signs - (signs - self.g) * (total / square)
+
+
+class _RowCache:
+    """This rank's columns of the kernel rows that are likely to change again."""
+
+    def __init__(self, gram: Gram, share: slice, size: float) -> None:
+        self.gram, self.share = gram, share
+        count, width = gram.shape[0], share.stop - share.start
+        self.values = np.empty((int(min(count, size / 8 / max(width, 1))), width))
+        self.slots = np.full(count, -1)
+
+    def times(self, rows: np.ndarray, change: np.ndarray, keep: np.ndarray) -> np.ndarray:
+        """K[share, rows] · change. Afterwards the cache holds only rows where `keep` is true."""
+        out = np.zeros(self.values.shape[1])
+        rows, change = self._add_held(rows, change, out)
+        self.slots[~keep] = -1
+        self._hold(rows[keep[rows]])
+        rows, change = self._add_held(rows, change, out)
+        return out + self.gram.part(self.share, rows).times(change)
+
+    def _add_held(self, rows: np.ndarray, change: np.ndarray, out: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the rows that are not held, and their changes."""
+        slots = self.slots[rows]
+        loops.add_rows(self.values, slots, change, out)
+        return rows[slots < 0], change[slots < 0]
+
+    def _hold(self, rows: np.ndarray) -> None:
+        is_vacant = np.ones(len(self.values), bool)
+        is_vacant[self.slots[self.slots >= 0]] = False
+        slots = np.flatnonzero(is_vacant)[: len(rows)]
+        rows = rows[: len(slots)]
+        self.slots[rows] = slots
+
+        def store(down: slice, across: slice, tile: np.ndarray) -> None:
+            self.values[slots[down], across] = tile
+
+        self.gram.part(rows, self.share).each_tile(store)

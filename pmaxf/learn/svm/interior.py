@@ -1,0 +1,78 @@
+"""An SVM on explicit features, as a problem for the interior-point solver."""
+
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse as sp
+
+from pmaxf.ipm.solve import solve
+from pmaxf.learn.svm.dual import InseparableError, Limits, Margins, Solution
+from pmaxf.model.problem import Problem
+from pmaxf.model.result import Status
+from pmaxf.model.settings import Settings
+from pmaxf.parallel.team import Team
+from pmaxf.parallel.threads import thread_count
+from pmaxf.rows.matrix import Rows
+
+
+def interior_cost(rows: int, columns: int, entries_per_row: float) -> float:
+    """Roughly the nanoseconds that `solve_interior` takes."""
+    gram_row = min(entries_per_row**2 / 2, columns**2 / 40)
+    return 1e7 + 20 * rows * entries_per_row + 40 * (min(rows, max(40 * columns, 4000)) * gram_row + columns**3 / 100)
+
+
+def margin_problem(X: Any, margins: Margins, team: Team) -> Problem:
+    """The rows y_i·(x_i·w + b) ≥ 1 in the unknowns (w, b). Collective."""
+    if sp.issparse(X):
+        A = sp.hstack([X, sp.csr_array(np.ones((len(margins), 1), X.dtype))], format="csr")
+        A.data *= np.repeat(margins.signs.astype(X.dtype), np.diff(A.indptr))
+    else:
+        A = np.empty((len(X), X.shape[1] + 1), X.dtype)
+        A[:, -1] = margins.signs
+        np.multiply(X, A[:, -1:].copy(), out=A[:, :-1])
+    return Problem(A, 1.0, weight=margins.costs, q=np.append(np.ones(X.shape[1]), 0.0), comm=team)
+
+
+def solve_interior(X: Any, margins: Margins, limits: Limits, team: Team) -> Solution:
+    """Each rank passes its own rows and gets their β. Collective."""
+    problem = margin_problem(X, margins, team)
+    result = solve(
+        problem,
+        tolerance=float(np.clip(limits.tolerance / 1000, 1e-10, 1e-8)),
+        max_iterations=int(min(limits.iterations, Settings.max_iterations)),
+        backend="lapack",
+        seed=limits.seed,
+        threads=thread_count(),
+        verbose=limits.verbose,
+    )
+    if result.status == Status.INFEASIBLE:
+        raise InseparableError
+    normal, offset = result.x[:-1], float(result.x[-1])
+    converged = result.status == Status.OPTIMAL
+    beta = np.zeros(len(margins))
+    if result.y is not None:
+        slack = problem.rows.dot(result.x) - 1
+        beta = margins.signs * _support(problem.rows, result.y, slack, margins.costs, normal)
+        if converged and not team.any(((beta > margins.low) & (beta < margins.high)).any()):
+            # With no row on the margin a range of offsets is optimal. Take its middle, as LIBSVM does.
+            offset = sum(margins.offset_limits(beta, offset - margins.signs * slack, team)) / 2
+    return Solution(beta, offset, "interior", len(result.history), converged, normal)
+
+
+def _support(rows: Rows, alpha: np.ndarray, slack: np.ndarray, costs: np.ndarray, normal: np.ndarray) -> np.ndarray:
+    """Interior multipliers only approach their bounds. Put them there, and move the rest to give w again."""
+    team = rows.team
+    scale = np.minimum(costs, team.max(alpha.max(initial=0.0)))
+    alpha = np.where(alpha < slack * scale, 0.0, np.where(costs - alpha < -slack * scale, costs, alpha.clip(0, costs)))
+    room = np.minimum(alpha, costs - alpha)
+    free = np.flatnonzero(room)
+    on_margin, room = rows.view(free), room[free]
+    gram, residual = on_margin.gram(room), np.append(normal, 0.0) - rows.combine(alpha)
+
+    def weighted_least_squares() -> np.ndarray:
+        gram[np.diag_indices_from(gram)] += np.where(gram.diagonal() > 0, 1e-10 * gram.diagonal(), 1.0)
+        return scipy.linalg.cho_solve(scipy.linalg.cho_factor(gram, overwrite_a=True), residual)
+
+    alpha[free] += room * on_margin.dot(team.on_root(weighted_least_squares)).clip(-1, 1)
+    return alpha

@@ -1,0 +1,108 @@
+"""Several classes as one two-class problem for each pair, in LIBSVM's order and layout."""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import combinations
+
+import numpy as np
+
+from pmaxf.errors import InputError
+from pmaxf.learn.base import TrainingSet
+from pmaxf.learn.svm.dual import InseparableError, Margins, Solution
+from pmaxf.learn.svm.gram import Gram, Index
+from pmaxf.parallel.compiled import kernel
+from pmaxf.parallel.team import Team
+
+PairSolver = Callable[[Index, Margins, Team], Solution]
+
+
+class Pairs:
+    """The pairs (i, j), i < j, of a training set's classes. Class i is the positive one. Collective."""
+
+    def __init__(self, data: TrainingSet, C: float) -> None:
+        self.data, self.C = data, C
+        self.pairs = list(combinations(range(len(data.classes)), 2))
+        self._members = [np.flatnonzero((data.y == label) & (data.weight > 0)) for label in range(len(data.classes))]
+        self._is_present = data.team.sum(np.array([len(rows) for rows in self._members])) > 0
+
+    def solve(self, solver: PairSolver, team: Team, are_independent: bool) -> list[Solution]:
+        """Ranks that each hold all rows take whole pairs, if there are enough, and otherwise join forces on each."""
+        if not are_independent or len(self.pairs) < team.size:
+            return [self._solve(solver, *pair, team) for pair in self.pairs]
+        with team.together():
+            mine = [self._solve(solver, *pair, Team()) for pair in self.pairs[team.rank :: team.size]]
+        found = team.allgather(mine)
+        return [found[at % team.size][at // team.size] for at in range(len(self.pairs))]
+
+    def dual_coefficients(self, solutions: list[Solution]) -> tuple[np.ndarray, np.ndarray]:
+        """The support vectors' rows, class by class, and each one's β against every other class in order."""
+        table = np.zeros((len(self._members) - 1, len(self.data.y)))
+        for (i, j), solution in zip(self.pairs, solutions, strict=True):
+            if len(solution.beta):
+                rows = self._rows(i, j)
+                table[np.where(self.data.y[rows] == i, j - 1, i), rows] = solution.beta
+        is_support = np.count_nonzero(table, axis=0) > 0
+        support = np.concatenate([rows[is_support[rows]] for rows in self._members])
+        return support, table[:, support]
+
+    def _rows(self, i: int, j: int) -> np.ndarray:
+        return np.sort(np.concatenate([self._members[i], self._members[j]]), kind="stable")
+
+    def _solve(self, solver: PairSolver, i: int, j: int, team: Team) -> Solution:
+        if not (self._is_present[i] and self._is_present[j]):  # a class without weight loses every vote
+            offset = float(self._is_present[i]) - float(self._is_present[j])
+            return Solution(np.empty(0), offset, "none", 0, True, np.zeros(self.data.X.shape[1]))
+        rows = self._rows(i, j)
+        margins = Margins(np.where(self.data.y[rows] == i, 1.0, -1.0), self.C * self.data.weight[rows])
+        try:
+            return solver(slice(None) if len(rows) == len(self.data.y) else rows, margins, team)
+        except InseparableError:
+            first, second = self.data.classes[[i, j]].tolist()
+            raise InputError(
+                f"Classes {first!r} and {second!r} cannot be separated with this kernel, so there is no hard margin. "
+                "Give C a finite value, for a soft margin."
+            ) from None
+
+
+def pair_sums(gram: Gram, coefficients: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Σ β_s k(x, s) for each point and pair, where `gram` has a column for each support vector s."""
+    if len(counts) == 2:
+        return gram.times(coefficients[0])[:, None]
+    sums = np.array([gram.part(slice(None), own).times(coefficients[:, own].T).T for own in _runs(counts)])
+    i, j = _pair_table(len(counts))
+    return (sums[i, j - 1] + sums[j, i]).T
+
+
+def tally(values: np.ndarray, classes: int, break_ties: bool) -> np.ndarray:
+    """Each class's votes from the pairs' decision values, plus under a third of a vote for confidence if asked."""
+    scores = np.zeros((len(values), classes))
+    _tally(np.ascontiguousarray(values), break_ties, scores)
+    return scores
+
+
+@kernel
+def _tally(values: np.ndarray, break_ties: bool, scores: np.ndarray) -> None:
+    classes = scores.shape[1]
+    totals = np.zeros(classes)
+    for point in range(len(values)):
+        votes, pair = scores[point], 0
+        for i in range(classes):
+            for j in range(i + 1, classes):
+                value = values[point, pair]
+                votes[i] += value > 0
+                votes[j] += value <= 0
+                totals[i] += value
+                totals[j] -= value
+                pair += 1
+            if break_ties:
+                votes[i] += totals[i] / (3 * (abs(totals[i]) + 1))
+            totals[i] = 0.0
+
+
+@cache
+def _pair_table(classes: int) -> tuple[np.ndarray, ...]:
+    return np.triu_indices(classes, 1)
+
+
+def _runs(counts: np.ndarray) -> Iterator[slice]:
+    return (slice(stop - count, stop) for count, stop in zip(counts, np.cumsum(counts), strict=True))

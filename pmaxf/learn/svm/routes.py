@@ -1,0 +1,137 @@
+"""Choose the solver for one two-class problem.
+
+How long a dual method takes cannot be told in advance, while the interior-point solver's time can. So the dual
+method goes first where it usually wins, and hands over once it has spent what the interior-point solver would.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from pmaxf.errors import InputError
+from pmaxf.learn.svm.coordinate import solve_coordinates
+from pmaxf.learn.svm.decomposition import Decomposition
+from pmaxf.learn.svm.dual import Limits, Margins, Solution
+from pmaxf.learn.svm.factor import factor, seems_low_rank
+from pmaxf.learn.svm.gram import ComputedGram, Gram, Points, StoredGram, origin_for
+from pmaxf.learn.svm.interior import interior_cost, solve_interior
+from pmaxf.learn.svm.kernels import Linear
+from pmaxf.parallel.team import Team, even_share
+from pmaxf.rows.matrix import stack
+
+SOLVERS = ("auto", "interior", "decomposition", "coordinate")
+
+_FEW_ROWS = 1500
+_DISTRIBUTED_COLUMNS = 2000
+_MOST_ENTRIES = 2**27  # of a factor on one rank, or of the Newton matrix
+_MOST_PASSES = 20_000
+
+
+def solve_linear(X: Any, margins: Margins, limits: Limits, team: Team) -> Solution:
+    """Each rank passes its own rows and gets their β. Collective."""
+    count, width = team.sum(len(margins)), X.shape[1]
+    is_sparse = team.any(sp.issparse(X))
+    is_tall = width <= (_DISTRIBUTED_COLUMNS if is_sparse else max(count, _DISTRIBUTED_COLUMNS))
+    if limits.solver == "interior" or (limits.solver == "auto" and team.size > 1 and is_tall):
+        return _solve_centred(X, margins, limits, team)
+    if team.size > 1:
+        return _solve_on_root(X, margins, limits, team)
+    return _solve_alone(X, margins, limits)
+
+
+def solve_kernel(gram: Gram, is_definite: bool, margins: Margins, limits: Limits, team: Team) -> Solution:
+    """Every rank passes all rows and gets all of β. Collective."""
+    count = len(margins)
+    highest = min(count, _MOST_ENTRIES * team.size // count, int(_MOST_ENTRIES**0.5))
+    if limits.solver == "interior":
+        if is_definite and (solution := _solve_factored(gram, highest, margins, limits, team)) is not None:
+            return solution
+        raise InputError(
+            f"solver='interior' needs a positive semidefinite kernel of rank up to {highest:,}; use solver='auto'."
+        )
+    decomposition, rank = Decomposition(gram, margins, limits, team), 64
+    while limits.solver == "auto" and is_definite and rank < 2 * highest:
+        tried = min(rank, highest)
+        if (solution := decomposition.run(interior_cost(count, tried, tried) + count * tried**2 / 10)) is not None:
+            return solution
+        if team.broadcast(team.is_root and seems_low_rank(gram, tried)):
+            solution = _solve_factored(gram, min(2 * rank, highest), margins, limits, team)
+            if solution is not None:
+                return solution
+        rank *= 2
+    solution = decomposition.run()
+    assert solution is not None
+    return solution
+
+
+def stored_if_cheaper(gram: Gram, limits: Limits) -> Gram:
+    """The whole matrix in memory, if it fits and its entries are too dear to compute twice."""
+    if gram.entry_cost > 8 and 8 * gram.shape[0] ** 2 <= limits.cache_bytes:
+        return StoredGram(gram.block(slice(None), slice(None)))
+    return gram
+
+
+def _solve_alone(X: Any, margins: Margins, limits: Limits) -> Solution:
+    count, width = X.shape
+    fill = X.size / (count * width)
+    cost = interior_cost(count, width, fill * width) if width**2 <= _MOST_ENTRIES else np.inf
+    patience = _MOST_PASSES * (X.size + 20 * count)
+    if limits.solver == "coordinate":
+        return solve_coordinates(sp.csr_array(X), margins, limits, patience)
+    if limits.solver == "auto" and fill < (0.03 if count <= _FEW_ROWS else 0.5):
+        budget = min(patience, cost, interior_cost(count, count, count))
+        solution = solve_coordinates(X, margins, limits, budget)
+        is_too_large = min(count, width) ** 2 > _MOST_ENTRIES and not margins.is_hard
+        if solution.converged or solution.iterations >= limits.iterations or is_too_large:
+            return solution
+    is_wide = limits.solver == "decomposition" or width >= count or cost == np.inf
+    if is_wide or count <= _FEW_ROWS:
+        dual = _solve_by_dot_products(X, margins, limits, np.inf if is_wide else cost)
+        if dual is not None:
+            return dual
+    return _solve_centred(X, margins, limits, Team())
+
+
+def _solve_factored(gram: Gram, rank: int, margins: Margins, limits: Limits, team: Team) -> Solution | None:
+    if (factored := factor(gram, rank, team)) is None:
+        return None
+    share = even_share(len(margins), team.size, team.rank)
+    solution = solve_interior(factored[0], Margins(margins.signs[share], margins.costs[share]), limits, team)
+    return replace(solution, beta=team.concatenate(solution.beta), normal=None, kernel_error=factored[1])
+
+
+def _solve_centred(X: Any, margins: Margins, limits: Limits, team: Team) -> Solution:
+    """Features far from zero are nearly parallel to the offset's column, so such dense ones are centred first."""
+    if not team.any(sp.issparse(X)):
+        sample = X[:: 1 + len(X) // 1000].astype(np.float64)
+        count, total, squares = (team.sum(value) for value in (len(sample), sample.sum(0), (sample**2).sum(0)))
+        if np.any(total**2 > 0.99 * count * squares):
+            solution = solve_interior(X - total / count, margins, limits, team)
+            assert solution.normal is not None
+            return replace(solution, offset=team.broadcast(solution.offset - solution.normal @ total / count))
+    return solve_interior(X, margins, limits, team)
+
+
+def _solve_by_dot_products(X: Any, margins: Margins, limits: Limits, budget: float) -> Solution | None:
+    origin = origin_for(X, may_center=True)
+    points = Points.of(X, origin)
+    gram = stored_if_cheaper(ComputedGram(Linear(), points, points), limits)
+    if budget < np.inf:
+        solution = Decomposition(gram, margins, limits, Team()).run(budget)
+    else:
+        solution = solve_kernel(gram, True, margins, limits, Team())
+    if solution is None:
+        return None
+    normal = points.matrix.T @ solution.beta
+    return replace(solution, normal=normal, offset=solution.offset - (0.0 if origin is None else normal @ origin))
+
+
+def _solve_on_root(X: Any, margins: Margins, limits: Limits, team: Team) -> Solution:
+    blocks, signs, costs = team.gather(X), team.gather(margins.signs), team.gather(margins.costs)
+    solution = team.on_root(
+        lambda: solve_linear(stack(blocks), Margins(np.concatenate(signs), np.concatenate(costs)), limits, Team())
+    )
+    first = team.sum_before(len(margins))
+    return replace(solution, beta=solution.beta[first : first + len(margins)])
