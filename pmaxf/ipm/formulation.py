@@ -8,6 +8,7 @@ from pmaxf.ipm import pairs
 from pmaxf.ipm.kinks import Kinks
 
 import os
+
 T = lambda name, default: float(os.environ.get(name, default))
 _FAR = 1e3  # limits this many units away may stand in for infinity, and must not drag the start
 
@@ -119,7 +120,9 @@ class Formulation:
         gap += abs(x @ self._dual_residual)
         relative_gap = gap / (self._least_cost + abs(objective))
         dual = np.max(np.abs(self._dual_residual) / self._column_size)
-        shared = np.array([objective, primal, dual, relative_gap, gap, products / self._pair_count, residual, np.abs(x).max()])
+        shared = np.array(
+            [objective, primal, dual, relative_gap, gap, products / self._pair_count, residual, np.abs(x).max()]
+        )
         self._measure = Measure(*self.team.broadcast_into(shared).tolist())
         self._nearly_done = self._nearly_done or self._measure.gap < 1e-3
         return self._measure
@@ -149,7 +152,9 @@ class Formulation:
         return Direction(dx, dy, change, aim, primal, dual)
 
     def mu_after(self, point: Point, step: Direction) -> float:
-        total = pairs.total_after(point.slack, point.room, step.change, step.dy, min(step.primal, 1.0), min(step.dual, 1.0))
+        total = pairs.total_after(
+            point.slack, point.room, step.change, step.dy, min(step.primal, 1.0), min(step.dual, 1.0)
+        )
         return self.team.sum(total) / self._pair_count
 
     def corrector(self, point: Point, predictor: Direction, mu: float) -> Direction:

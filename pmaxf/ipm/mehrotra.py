@@ -21,17 +21,20 @@ class Effort:
     gap: float
     objective_error: float = np.inf
     """A further limit on the gap, absolute and in natural units."""
-    regularisation: float = T("REG", 1e-10)
+    regularisation: float = T("REG", 1e-8)
     patience: int = 15
     """Iterations without progress that count as a stall."""
 
     def error(self, measure: Measure) -> float:
         """At most 1 when the point is good enough."""
-        gap = max(measure.gap / self.gap, min(measure.absolute_gap / self.objective_error, measure.gap / 1e-9))
+        absolute = measure.absolute_gap / self.objective_error if self.objective_error > 0 else np.inf
+        gap = max(measure.gap / self.gap, min(absolute, measure.gap / 1e-9))
         return float(np.max([measure.primal / self.residual, measure.dual / self.residual, gap]))
 
 
-def interior_point(problem: Problem, units: Units, run: Run, effort: Effort, start: np.ndarray | None = None) -> Solution:
+def interior_point(
+    problem: Problem, units: Units, run: Run, effort: Effort, start: np.ndarray | None = None
+) -> Solution:
     """Iterate on all of a problem's rows and return the best point. `inaccurate` means a stall. Collective."""
     with Kinks(problem, units, run) as kinks:
         form = Formulation(kinks, units.least_cost / units.cost, effort.regularisation)
@@ -52,7 +55,8 @@ def interior_point(problem: Problem, units: Units, run: Run, effort: Effort, sta
                 dual_residual=measure.dual,
                 gap=measure.gap,
             )
-            if T("DBG", 0): print(len(history), measure)
+            if T("DBG", 0):
+                print(len(history), measure)
             if (status := _stop_reason(history, effort, run) or run.should_stop(problem.team)) is not None:
                 break
             with run.phase("factor"):
@@ -61,7 +65,8 @@ def interior_point(problem: Problem, units: Units, run: Run, effort: Effort, sta
                     break
             with run.phase("step"):
                 step = _step(form, point, measure.mu)
-                if T("DBG", 0): print("   ", step.primal, step.dual)
+                if T("DBG", 0):
+                    print("   ", step.primal, step.dual)
                 point = form.advance(point, step, fraction=min(max(T("F0", 0.99), 1 - measure.gap), T("F1", 0.9999)))
         return Solution(status, kinks.unscale(best.x), *kinks.unscale_duals(best.y))
 

@@ -67,7 +67,8 @@ def _on_all_rows(
     units, presolved = _presolve(problem, run)
     effort = Effort(residual=0.3 * tolerance, gap=0.3 * tolerance)
     efforts = [effort] + [
-        Effort(0.03 * tolerance, 0.03 * tolerance, regularisation, patience=30) for regularisation in _OTHER_REGULARISATIONS
+        Effort(0.03 * tolerance, 0.03 * tolerance, regularisation, patience=30)
+        for regularisation in _OTHER_REGULARISATIONS
     ]
     best, least_error = None, np.inf
     for attempt, effort in enumerate(efforts[:attempts]):
@@ -108,7 +109,8 @@ def _checked(problem: Problem, units: Units, solution: Solution, tolerance: floa
         return solution, np.inf
     activity = problem.rows.dot(solution.x)
     errors = optimality.optimality_errors(problem, units, solution.x, solution.y, solution.z, activity, None, tolerance)
-    if T("DBG", 0): print(solution.status, errors)
+    if T("DBG", 0):
+        print(solution.status, errors)
     return dataclasses.replace(solution, activity=activity), errors.worst
 
 

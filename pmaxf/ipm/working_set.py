@@ -64,9 +64,18 @@ def solve_tall(
             if chooser.allowed_error is None and solution.y is not None and solution.z is not None:
                 y, combined = survey.whole_duals(draw, solution.y)
                 errors = optimality.optimality_errors(problem, units, x, y, solution.z, activity, combined, tolerance)
-                if T("DBW", 0): print(errors)
+                if T("DBW", 0):
+                    print(errors)
                 if errors.worst <= tolerance:
-                    run.record("all rows", x, objective=errors.objective, primal_residual=errors.primal, dual_residual=errors.dual, gap=errors.gap, rows=model.m)
+                    run.record(
+                        "all rows",
+                        x,
+                        objective=errors.objective,
+                        primal_residual=errors.primal,
+                        dual_residual=errors.dual,
+                        gap=errors.gap,
+                        rows=model.m,
+                    )
                     return Solution(Status.OPTIMAL, x, y, solution.z, activity=activity)
             chooser.follow(survey, x, activity)
         run.record("working set", survey.x, objective=survey.objective, n_violated=survey.n_violated, rows=model.m)
@@ -88,7 +97,9 @@ class _Chooser:
         self._importance = np.multiply(weight, influence, dtype=np.float64)
         self._importance[self._hard] = 0.0
         hard_count, self._soft_count = self._team.sum(np.array([len(self._hard), np.count_nonzero(self._importance)]))
-        self._importance = (self._importance / (self._team.max(self._importance.max(initial=0.0)) or 1.0)).astype(np.float32)
+        self._importance = (self._importance / (self._team.max(self._importance.max(initial=0.0)) or 1.0)).astype(
+            np.float32
+        )
         self._is_ignored = None if self._soft_count == problem.m else self._importance == 0
         self._budget = float(first_budget(problem))
         self._flips = self._soft_count / 2.0
@@ -115,14 +126,18 @@ class _Chooser:
             return Draw(kept, np.ones(len(kept)))
         scores = self._importance
         if survey.x is not None:
-            distance = survey.distance if self._is_ignored is None else np.where(self._is_ignored, np.inf, survey.distance)
+            distance = (
+                survey.distance if self._is_ignored is None else np.where(self._is_ignored, np.inf, survey.distance)
+            )
             reach = sampling.smallest_cutoff(self._team, distance, T("RE", 2) * self._expected_flips)
             nearness = np.float32(reach) / (np.float32(reach) + distance)
             nearness **= int(T("PW", 2))
             scores = np.multiply(nearness, scores, out=nearness)
         self._seed += 1
         positions, probability = sampling.sample(self._team, self._problem.first_row, scores, self._budget, self._seed)
-        is_last = self._soft_count <= self._budget or (survey.x is not None and self._expected_flips < self._budget / T("LA", 12))
+        is_last = self._soft_count <= self._budget or (
+            survey.x is not None and self._expected_flips < self._budget / T("LA", 12)
+        )
         self.allowed_error = None if is_last else self._gain * T("AE", 0.003)
         if self._team.any(len(kept)):
             order = np.argsort(np.concatenate([positions, kept]))
@@ -137,10 +152,16 @@ class _Chooser:
         if survey.x is not None and self._soft_count and self._was_feasible and is_feasible:
             fraction = survey.best_fraction(x, activity)
             if fraction < 1:
-                x, activity = survey.x + fraction * (x - survey.x), survey.activity + fraction * (activity - survey.activity)
+                x, activity = (
+                    survey.x + fraction * (x - survey.x),
+                    survey.activity + fraction * (activity - survey.activity),
+                )
         self._was_feasible = is_feasible
         flips = survey.move_to(x, activity)
-        if T("DBW", 0): print(f"budget {self._budget:.0f} expected {self._expected_flips:.0f} flips {flips} fraction {fraction} allowed {self.allowed_error} obj {survey.objective} viol {survey.n_violated}")
+        if T("DBW", 0):
+            print(
+                f"budget {self._budget:.0f} expected {self._expected_flips:.0f} flips {flips} fraction {fraction} allowed {self.allowed_error} obj {survey.objective} viol {survey.n_violated}"
+            )
         if is_first:
             self._gain = abs(survey.objective) * self._problem.n / self._budget * 10
             return

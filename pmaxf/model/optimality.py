@@ -41,7 +41,9 @@ class Proof(NamedTuple):
         return self.margin >= LEAST_MARGIN * tolerance and self.leak <= MOST_LEAK * tolerance
 
 
-def relative_shortfall(problem: Problem, units: Units, x: np.ndarray, activity: np.ndarray, positions: np.ndarray) -> np.ndarray:
+def relative_shortfall(
+    problem: Problem, units: Units, x: np.ndarray, activity: np.ndarray, positions: np.ndarray
+) -> np.ndarray:
     """For the rows at these positions, the shortfall over unit + |b| + |a|·|x|."""
     low, high, activity = problem.b[positions], problem.b_upper[positions], activity[positions]
     limit = np.where(low - activity > activity - high, low, high)
@@ -49,7 +51,9 @@ def relative_shortfall(problem: Problem, units: Units, x: np.ndarray, activity: 
     return np.maximum(low - activity, activity - high) / size
 
 
-def violated_beyond(problem: Problem, units: Units, x: np.ndarray, activity: np.ndarray, tolerance: float) -> np.ndarray:
+def violated_beyond(
+    problem: Problem, units: Units, x: np.ndarray, activity: np.ndarray, tolerance: float
+) -> np.ndarray:
     """A mask of the rows that an LP optimum misses by more than its tolerance."""
     missing = shortfall(problem, activity)
     violated = missing > 0
@@ -72,7 +76,9 @@ def primal_error(problem: Problem, units: Units, x: np.ndarray, activity: np.nda
     missed = np.isinf(problem.weights(np.inf))
     if missed.any():
         missed &= shortfall(problem, activity) > 0
-    return problem.team.max(float(relative_shortfall(problem, units, x, activity, np.flatnonzero(missed)).max(initial=0)))
+    return problem.team.max(
+        float(relative_shortfall(problem, units, x, activity, np.flatnonzero(missed)).max(initial=0))
+    )
 
 
 def optimality_errors(
@@ -152,7 +158,13 @@ def _sum_rows(
     """The cost of violations, the sum of each row's duality gap, and the count of duals outside their range."""
     cost = gap = misplaced = 0.0
     for i in range(count):
-        activity, lower, upper, weight, y = at(activities, i), at(lowers, i), at(uppers, i), at(weights, i), at(duals, i)
+        activity, lower, upper, weight, y = (
+            at(activities, i),
+            at(lowers, i),
+            at(uppers, i),
+            at(weights, i),
+            at(duals, i),
+        )
         own_cost = weight * max(lower - activity, activity - upper, 0.0) if weight < np.inf else 0.0
         limit = lower if y > 0 else upper
         cost += own_cost

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pmaxf.errors import InputError
-from pmaxf.model import optimality
+from pmaxf.model import centrality, optimality
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Result, Status
 from pmaxf.model.units import Units, natural_units
@@ -52,7 +52,9 @@ def verify(problem: Problem, result: Result) -> Verdict:
         _check_shapes(problem, result)
     if result.task == "solve":
         stated = problem.as_minimisation(np.inf)
-    elif result.task in ("center", "conflict"):
+    elif result.task == "center":
+        stated = centrality.region(problem)
+    elif result.task == "conflict":
         stated = problem.without_objective(np.inf).replace(weight=np.inf)
     else:
         stated = problem.without_objective(1.0)
@@ -142,7 +144,7 @@ class _Audit:
 
     def _centre(self) -> Iterator[Check]:
         problem, result = self.problem, self.result
-        value, error = optimality.centre_errors(problem, result.x, self.activity, result.y, result.z)
+        value, error = centrality.centre_errors(problem, self.units, result.x, self.activity, result.y, result.z)
         yield self._objective(value, 1.0)
         yield Check("gradient of the barrier", error, self.allowed)
 
@@ -152,11 +154,11 @@ class _Audit:
             yield Check("certificate missing", 1, 0)
             return
         if result.status == Status.NO_INTERIOR:
-            proof = optimality.flatness_proof(problem, self.units, result.x, result.certificate, result.z)
+            proof = centrality.flatness_proof(problem, self.units, result.x, result.certificate, result.z)
         elif result.status == Status.INFEASIBLE:
             proof = optimality.farkas_proof(problem, self.units, result.certificate)
         else:
-            stated = optimality.widening(problem, self.units) if result.task == "center" else problem
+            stated = centrality.widening(problem, self.units) if result.task == "center" else problem
             proof = optimality.ray_proof(stated, self.units, result.certificate)
         yield Check("shortfall in the certificate's margin", optimality.LEAST_MARGIN * self.tolerance - proof.margin, 0)
         yield Check("residual of the certificate", proof.leak, optimality.MOST_LEAK * self.allowed)

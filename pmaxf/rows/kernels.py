@@ -13,7 +13,7 @@ from numba.extending import overload, register_jitable
 from pmaxf.parallel.compiled import OPTIONS, kernel
 
 # How a product reads the entries.
-VALUES, MAGNITUDES, PATTERN = 0, 1, 2
+VALUES, MAGNITUDES, PATTERN, SQUARES = 0, 1, 2, 3
 
 
 class Halves(NamedTuple):
@@ -75,7 +75,7 @@ def _row(index: np.ndarray, position: int) -> Any:
 
 @register_jitable
 def _size(value: float, reading: int) -> float:
-    return abs(value) if reading == MAGNITUDES else np.float64(value != 0.0)
+    return abs(value) if reading == MAGNITUDES else value * value if reading == SQUARES else np.float64(value != 0.0)
 
 
 @kernel
@@ -96,9 +96,7 @@ def dot(block: Any, index: np.ndarray, start: int, stop: int, x: np.ndarray, out
 
 
 @kernel
-def combine(
-    block: Any, index: np.ndarray, start: int, stop: int, y: np.ndarray, out: np.ndarray, reading: int
-) -> None:
+def combine(block: Any, index: np.ndarray, start: int, stop: int, y: np.ndarray, out: np.ndarray, reading: int) -> None:
     for position in range(start, stop):
         factor = y[position]
         if factor == 0.0:

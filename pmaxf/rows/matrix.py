@@ -83,6 +83,14 @@ class Rows:
         """`combine` with every nonzero read as one. Collective."""
         return self.team.sum(self._combine(y, kernels.PATTERN))
 
+    def square_dot(self, x: np.ndarray) -> np.ndarray:
+        """`dot` with every entry squared."""
+        return self._dot(x, kernels.SQUARES)
+
+    def square_combine(self, y: np.ndarray) -> np.ndarray:
+        """`combine` with every entry squared: the diagonal of AᵀDA. Collective."""
+        return self.team.sum(self._combine(y, kernels.SQUARES))
+
     def log_sums(self) -> tuple[np.ndarray, np.ndarray]:
         """Σ log|a_ij| over the nonzeros of each of this rank's rows, and of each column. Collective."""
         by_row, by_column = np.zeros(len(self)), np.zeros(self.n)

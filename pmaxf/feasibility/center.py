@@ -1,0 +1,95 @@
+"""`center`: the point that maximises the sum of the logarithms of all slacks."""
+
+from typing import Any
+
+import numpy as np
+
+from pmaxf.feasibility.interior import move_inside
+from pmaxf.ipm import certificates
+from pmaxf.ipm.optimize import minimiser, optimize
+from pmaxf.ipm.solution import Solution
+from pmaxf.model import centrality, optimality
+from pmaxf.model.problem import Problem
+from pmaxf.model.result import Result, Status
+from pmaxf.model.run import Callback, Run, checked_start, running
+from pmaxf.model.units import Units, natural_units
+
+_SUSPECT_GROWTH = 1e3  # once x has grown this much, it is worth looking for a ray
+
+
+def center(
+    problem: Problem,
+    *,
+    start: Any = None,
+    callback: Callback | None = None,
+    resume: dict[str, Any] | None = None,
+    **settings: Any,
+) -> Result:
+    """The analytic centre of all rows and bounds, within the equalities. Weights are ignored. Collective.
+
+    The arguments are those of `solve`. Where there is no centre, the status is `infeasible`, `no_interior` or
+    `unbounded`, with a certificate.
+    """
+    with running(problem, "center", callback, resume, settings) as run:
+        region = centrality.region(problem)
+        with run.phase("scale"):
+            units = natural_units(region, quick=True)
+        found = _centre(region, units, run, checked_start(problem, start))
+        with run.phase("check"):
+            x, status, tolerance = found.x, found.status, run.settings.tolerance
+            activity = region.rows.dot(x) if found.activity is None else found.activity
+            violated = optimality.violated_beyond(region, units, x, activity, tolerance)
+            value = centrality.log_slacks(region, x, activity)
+        value = {Status.UNBOUNDED: np.inf, Status.NO_INTERIOR: -np.inf}.get(status, value)
+        fields = {"x": x, "objective": value, "y": found.y, "z": found.z, "certificate": found.certificate}
+        return run.finish(problem, "center", status, violated, **fields)
+
+
+def _centre(region: Problem, units: Units, run: Run, start: np.ndarray | None) -> Solution:
+    tolerance = run.settings.tolerance
+    feasible = _feasible_point(region, units, run, start)
+    if feasible.status != Status.OPTIMAL:
+        return feasible
+    x = feasible.x
+    activity = region.rows.dot(x) if feasible.activity is None else feasible.activity
+    with run.phase("interior"):
+        inside = move_inside(region, units, run, x, activity, np.zeros(region.n))
+    if inside.flatness is not None and centrality.flatness_proof(region, units, x, *inside.flatness).holds(tolerance):
+        return Solution(Status.NO_INTERIOR, x, z=inside.flatness[1], certificate=inside.flatness[0])
+    if inside.flatness is not None or (barrier := inside.barrier) is None:
+        return Solution(run.should_stop() or Status.INACCURATE, x)
+
+    x = barrier.x
+    status = barrier.descend(0.1 * tolerance, _SUSPECT_GROWTH * (1 + np.abs(x / units.column).max()))
+    if status in (Status.UNBOUNDED, Status.INACCURATE, Status.ITERATION_LIMIT):
+        with run.phase("certificate"):
+            ray = certificates.descending_ray(centrality.widening(region, units), units, tolerance, minimiser(run))
+        if ray is not None:
+            return Solution(Status.UNBOUNDED, feasible.x, certificate=ray)
+    if status == Status.UNBOUNDED:
+        status = barrier.descend(0.1 * tolerance)
+    with run.phase("check"):
+        return _checked(region, units, barrier.x, barrier.multipliers, status, tolerance)
+
+
+def _feasible_point(region: Problem, units: Units, run: Run, start: np.ndarray | None) -> Solution:
+    if start is not None:
+        activity = region.rows.dot(start)
+        if optimality.primal_error(region, units, start, activity) <= run.settings.tolerance:
+            return Solution(Status.OPTIMAL, start, activity=activity)
+    return optimize(region, run, start)
+
+
+def _checked(
+    region: Problem, units: Units, x: np.ndarray, multipliers: np.ndarray, status: Status, tolerance: float
+) -> Solution:
+    activity, y = region.rows.dot(x), np.zeros(len(region.rows))
+    y[region.b == region.b_upper] = multipliers
+    y = centrality.barrier_duals(activity, region.b, region.b_upper, y)
+    balance = -region.rows.combine(y) if np.any(region.lower == region.upper) else None
+    z = centrality.barrier_duals(x, region.lower, region.upper, balance)
+    if status in (Status.OPTIMAL, Status.INACCURATE):
+        error = centrality.centre_errors(region, units, x, activity, y, z)[1]
+        error = max(error, optimality.primal_error(region, units, x, activity))
+        status = Status.OPTIMAL if error <= tolerance else Status.INACCURATE
+    return Solution(status, x, y, z, activity=activity)

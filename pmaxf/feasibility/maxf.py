@@ -1,0 +1,62 @@
+"""`maxf`: a point that violates as little weight as can be found, well inside the rows that it satisfies."""
+
+from typing import Any
+
+import numpy as np
+
+from pmaxf.feasibility.paper import best_multiple, centre_and_gain
+from pmaxf.ipm.optimize import optimize
+from pmaxf.ipm.solution import Solution
+from pmaxf.model import optimality
+from pmaxf.model.problem import Problem
+from pmaxf.model.result import Result, Status
+from pmaxf.model.run import Callback, Run, checked_start, running
+from pmaxf.model.units import natural_units
+from pmaxf.model.violation import violated_rows, violated_weight
+
+
+def maxf(
+    problem: Problem,
+    *,
+    start: Any = None,
+    callback: Callback | None = None,
+    resume: dict[str, Any] | None = None,
+    **settings: Any,
+) -> Result:
+    """Minimise the weight of the violated rows, then centre the others. Rows without a weight weigh 1. Collective.
+
+    The arguments are those of `solve`. The answer is never worse than a `start` that keeps the hard rows and bounds.
+    """
+    with running(problem, "maxf", callback, resume, settings) as run:
+        stated = problem.without_objective(1.0)
+        first = _first_point(stated, run, checked_start(problem, start))
+        if first.status == Status.INFEASIBLE:
+            violated = violated_rows(stated, first.x, run.settings.tolerance)
+            proof = {"certificate": first.certificate, "z": first.z}
+            return run.finish(problem, "maxf", first.status, violated, x=first.x, objective=np.inf, **proof)
+        x = centre_and_gain(stated, best_multiple(stated, first.x), run)
+        return _report(stated, run, x, lower_bound=0.0)
+
+
+def _first_point(problem: Problem, run: Run, start: np.ndarray | None) -> Solution:
+    """The elastic optimum, or the point nearest to `start` that keeps the hard rows and bounds."""
+    if start is None:
+        with run.quietly():  # its objective is not the count, and its points are no place to resume from
+            return optimize(problem, run)
+    units, x = natural_units(problem, quick=True), np.clip(start, problem.lower, problem.upper)
+    if optimality.primal_error(problem, units, x, problem.rows.dot(x)) <= run.settings.tolerance:
+        return Solution(Status.FEASIBLE, x)
+    q = 1 / units.column**2
+    nearest = problem.replace(weight=np.where(np.isinf(problem.weights(1.0)), np.inf, 0.0), c=-q * start, q=q)
+    with run.quietly():
+        return optimize(nearest, run, x)
+
+
+def _report(problem: Problem, run: Run, x: np.ndarray, lower_bound: float) -> Result:
+    violated = violated_rows(problem, x, run.settings.tolerance)
+    weight, stopped = violated_weight(problem, violated), run.should_stop()
+    if stopped == Status.INTERRUPTED or weight == np.inf:
+        status = stopped or Status.INACCURATE
+    else:
+        status = Status.OPTIMAL if weight <= lower_bound * (1 + 1e-12) else Status.FEASIBLE
+    return run.finish(problem, "maxf", status, violated, x=x, objective=weight, lower_bound=min(lower_bound, weight))

@@ -1,0 +1,97 @@
+"""The logarithmic barrier of a vector between two limits: the activities of the rows, or x within its bounds."""
+
+import numpy as np
+
+from pmaxf.model.arrays import for_kernel
+from pmaxf.parallel.compiled import at, kernel
+
+import os
+
+T = lambda name, default: float(os.environ.get(name, default))
+
+
+class Slacks:
+    """−Σ log(slack) over the finite limits. Equalities take no part. Nothing here is collective."""
+
+    def __init__(self, values: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> None:
+        self.values = values
+        self._limits = for_kernel(lower), for_kernel(upper)
+        # Each dual estimate times its slack. The primal-dual Hessian that this gives frees a row from
+        # its limit in a step or two, where the barrier's own Hessian only doubles the slack.
+        self._products = np.ones((2, len(values)), np.float32)
+
+    def derivatives(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each entry, the barrier's downhill slope and the estimate of its curvature."""
+        return _derivatives(self.values, *self._limits, self._products)
+
+    def interval(self, change: np.ndarray) -> tuple[float, float]:
+        """The step lengths between which every slack is positive."""
+        return _interval(self.values, change, *self._limits)
+
+    def along(self, change: np.ndarray, length: float) -> tuple[float, float]:
+        """The barrier's first and second derivative with respect to the step length."""
+        return _along(self.values, change, length, *self._limits)
+
+    def advance(self, change: np.ndarray, length: float, is_newton: bool = False) -> None:
+        if is_newton:
+            _update_products(self.values, change, length, *self._limits, self._products, T("PL", 0.1), T("PH", 1e6))
+        self.values = self.values + length * change
+
+
+@kernel
+def _derivatives(
+    values: np.ndarray, lower: np.ndarray, upper: np.ndarray, products: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    slope, curvature = np.empty(len(values)), np.empty(len(values))
+    for i in range(len(values)):
+        low, high = at(lower, i), at(upper, i)
+        below, above = 1 / (values[i] - low), 1 / (high - values[i])
+        slope[i] = below - above if low < high else 0.0
+        curvature[i] = products[0, i] * below**2 + products[1, i] * above**2 if low < high else 0.0
+    return slope, curvature
+
+
+@kernel
+def _interval(values: np.ndarray, change: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> tuple[float, float]:
+    shortest, longest = -np.inf, np.inf
+    for i in range(len(values)):
+        low, high = at(lower, i), at(upper, i)
+        if low < high and change[i] != 0:
+            to_low, to_high = (low - values[i]) / change[i], (high - values[i]) / change[i]
+            shortest, longest = max(shortest, min(to_low, to_high)), min(longest, max(to_low, to_high))
+        elif low < high and not low < values[i] < high:
+            return np.inf, -np.inf
+    return shortest, longest
+
+
+@kernel
+def _along(
+    values: np.ndarray, change: np.ndarray, length: float, lower: np.ndarray, upper: np.ndarray
+) -> tuple[float, float]:
+    first = second = 0.0
+    for i in range(len(values)):
+        low, high, value = at(lower, i), at(upper, i), values[i] + length * change[i]
+        below, above = change[i] / (value - low), change[i] / (high - value)
+        first += above - below if low < high else 0.0
+        second += above**2 + below**2 if low < high else 0.0
+    return first, second
+
+
+@kernel
+def _update_products(
+    values: np.ndarray,
+    change: np.ndarray,
+    length: float,
+    lower: np.ndarray,
+    upper: np.ndarray,
+    products: np.ndarray,
+    pl: float,
+    ph: float,
+) -> None:
+    """Each dual takes its full Newton step, unless that would shrink it more than tenfold."""
+    for side in range(2):
+        limits = upper if side else lower
+        for i in range(len(values)):
+            growth, product = change[i] / (values[i] - at(limits, i)), products[side, i]
+            dual = max(1 - product * growth, pl * min(product, 1.0))
+            products[side, i] = min(max(dual * (1 + length * growth), 1e-6), ph)
