@@ -27,6 +27,8 @@ def describe(problem: Problem, result: Result) -> tuple[dict[str, Any], str]:
         lines.append(("lower bound", f"{result.lower_bound:.10g}"))
     if problem.n <= _LONGEST_X_SHOWN:
         lines += [(f"  {_column_name(problem, j)}", f"{value:.10g}") for j, value in enumerate(result.x)]
+    else:
+        lines.append(("x", f"{problem.n:,} values, given by -o or --json"))
     return fields, aligned(lines)
 
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
+import io
 import os
 import pkgutil
 import sys
@@ -25,7 +28,8 @@ from pmaxf.cli.command import (
     strict_json,
 )
 from pmaxf.errors import InputError
-from pmaxf.io.files import check_readable, check_writable
+from pmaxf.io.files import check_readable, check_writable, reason
+from pmaxf.parallel.launch import all_arrive, launch, start_team
 from pmaxf.version import __version__
 
 if TYPE_CHECKING:
@@ -105,36 +109,51 @@ def parse(words: Sequence[str]) -> Invocation:
 
 
 def main(words: Sequence[str] | None = None) -> int:
-    words = sys.argv[1:] if words is None else words
-    from pmaxf.parallel.launch import launch, start_team
-    from pmaxf.parallel.team import Team
-
+    """Run the command in `words`, or else this process's own command line, and return the exit code."""
+    if words is None:
+        words = sys.argv[1:]
+        _prepare_process()
     command, speaks = COMMANDS.get(_command_name(words)), launch().rank == 0
-    alone = command is None or not command.parallel or not {"-h", "--help"}.isdisjoint(words)
+    asks_for_help = not {"-h", "--help", "--version"}.isdisjoint(words)
+    alone = asks_for_help or (command is not None and not command.parallel)
     if alone and not speaks:
         return 0
-    team = Team()
+    team = None
     try:
-        team = team if alone else start_team()
+        team = None if alone else start_team()
         invocation = parse(words)
-        team.on_root(invocation.check)
-        outcome = invocation.arguments.run(invocation.arguments, team)
-        if team.is_root:
-            _show(outcome, invocation.arguments.json)
-        team.any(False)  # a launcher kills the job when one rank exits with an error, so let the root finish first
-        return outcome.code
+        return _run(invocation, team)
     except InputError as error:
         return _refuse(team, str(error), speaks)
     except MemoryError as error:
         return _refuse(team, f"Out of memory. {error} Use more nodes, or store A as float32.", speaks)
     except KeyboardInterrupt:
-        team.abort(INTERRUPTED)
-        return INTERRUPTED
+        return _end_all(team, INTERRUPTED)
     except Exception:
         traceback.print_exc()
-        sys.stderr.flush()
-        team.abort(CRASHED)
-        return CRASHED
+        return _end_all(team, CRASHED)
+
+
+def _prepare_process() -> None:
+    # Loading the libraries makes many objects and no garbage. Searching them, as they come and again at exit,
+    # would be a third of a small run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    if launch().size != 1:  # or each rank's BLAS starts a thread for every core of the node as it loads
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names may hold what the terminal cannot show
+
+
+def _run(invocation: Invocation, team: Team | None) -> int:
+    from pmaxf.parallel.team import Team
+
+    team, arguments = team or Team(), invocation.arguments
+    team.on_root(invocation.check)
+    outcome = arguments.run(arguments, team)
+    # Collective, because a launcher kills the job as soon as one rank exits with an error.
+    team.on_root(lambda: _show(outcome, arguments.json))
+    return outcome.code
 
 
 def _command_name(words: Sequence[str]) -> str:
@@ -147,17 +166,23 @@ def _show(outcome: Outcome, as_json: bool) -> None:
             print(text, flush=True)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        raise InputError(f"Cannot write to standard output: {reason(error)}. Send it where there is room.") from None
 
 
-def _refuse(team: Team, message: str, speaks: bool) -> int:
-    from pmaxf.parallel.launch import all_arrive
-
+def _refuse(team: Team | None, message: str, speaks: bool) -> int:
     if speaks:
         print(f"pmaxf: {message}", file=sys.stderr, flush=True)
-    elif team.size == 1:
-        time.sleep(1)  # MPI did not start, so this is the only way to let the first rank speak
-    if not all_arrive(team):
+    if team is None:
+        time.sleep(0 if speaks else 1)  # MPI did not start, so this is the only way to let the first rank speak
+    elif not all_arrive(team):
         if not speaks:
-            print(f"pmaxf, rank {team.rank}: {message}", file=sys.stderr, flush=True)
-        team.abort(BAD_INPUT)
+            print(f"pmaxf, rank {team.rank}: {message}", file=sys.stderr)
+        return _end_all(team, BAD_INPUT)
     return BAD_INPUT
+
+
+def _end_all(team: Team | None, code: int) -> int:
+    if team is not None:
+        team.abort(code)
+    return code

@@ -15,7 +15,7 @@ from pmaxf.errors import InputError
 from pmaxf.io.files import replacing
 
 if TYPE_CHECKING:
-    from pmaxf.model.result import Step
+    from pmaxf.model.run import Progress
 
 _SECONDS_BETWEEN_WRITES = 1.0
 
@@ -26,11 +26,15 @@ def activity_line(enabled: bool) -> Iterator[Callable[[str], None]]:
     if not (enabled and sys.stderr.isatty()):
         yield lambda text: None
         return
+    from rich import progress
     from rich.console import Console
-    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-    columns = SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
-    with Progress(*columns, console=Console(stderr=True, soft_wrap=True), transient=True) as display:
+    columns = (
+        progress.SpinnerColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+    )
+    with progress.Progress(*columns, console=Console(stderr=True, soft_wrap=True), transient=True) as display:
         line = display.add_task("", total=None)
         yield lambda text: display.update(line, description=text)
 
@@ -43,7 +47,8 @@ class Tracker:
         self.latest: dict[str, Any] = {"iteration": 0, "n_violated": None}
         self.due = 0.0
 
-    def follow(self, step: Step) -> None:
+    def follow(self, progress: Progress) -> None:
+        step = progress.step
         count = self.latest["n_violated"] if step.n_violated < 0 else step.n_violated
         self.latest = dataclasses.asdict(step) | {"iteration": self.latest["iteration"] + 1, "n_violated": count}
         violated = "" if count is None else f", {count:,} rows violated"

@@ -17,12 +17,12 @@ from pmaxf.cli.files import add_exports, add_problem, check_exports, write_expor
 from pmaxf.cli.progress import Tracker, activity_line
 from pmaxf.errors import InputError
 from pmaxf.io.compression import plain_suffix
-from pmaxf.parallel.signals import STOP_SIGNALS, catching_stop_signals
+from pmaxf.parallel.signals import STOP_SIGNALS, catching_stop_signals, stop_requested
 
 if TYPE_CHECKING:
     from pmaxf.model.problem import Problem
     from pmaxf.model.result import Result
-    from pmaxf.model.run import Callback, Progress
+    from pmaxf.model.run import Callback
     from pmaxf.parallel.team import Team
 
 
@@ -58,20 +58,16 @@ def _check(arguments: Namespace) -> None:
 
 def _run(task: str, arguments: Namespace, team: Team) -> Outcome:
     speaks = team.is_root and not arguments.quiet
-    with _stop_requests(arguments) as requests, activity_line(speaks) as show:
+    with _finishing_on_signals(arguments), activity_line(speaks) as show:
+        show(f"reading {arguments.problem}")
+        from pmaxf.io.problems import read
         from pmaxf.model.log import Log
 
         log, tracker = Log(speaks), Tracker(show, arguments.progress if team.is_root else None)
-
-        def follow(progress: Progress) -> bool:
-            tracker.follow(progress.step)
-            return bool(requests)
-
-        show(f"reading {arguments.problem}")
-        read_seconds, problem = _timed(lambda: pmaxf.read(arguments.problem, team, relax=arguments.relax))
+        read_seconds, problem = _timed(lambda: read(arguments.problem, team, relax=arguments.relax))
         log.line(f"read {arguments.problem} in {read_seconds:.3f} s")
         show("starting")
-        result = _solve(task, problem, arguments, follow)
+        result = _solve(task, problem, arguments, tracker.follow)
         tracker.write()
         show("writing")
         write_seconds, written = _timed(lambda: _write(arguments, problem, result))
@@ -100,14 +96,15 @@ def _write(arguments: Namespace, problem: Problem, result: Result) -> list[Any]:
 
 
 @contextmanager
-def _stop_requests(arguments: Namespace) -> Iterator[list[int]]:
+def _finishing_on_signals(arguments: Namespace) -> Iterator[None]:
     """With a checkpoint, a stop signal is only noted, from before the reading until after the writing."""
     if not getattr(arguments, "checkpoint", None):
-        yield []
+        yield
         return
-    with catching_stop_signals() as received:
-        yield received
-    for number in STOP_SIGNALS if received else ():
+    with catching_stop_signals():
+        yield
+        was_asked = stop_requested()
+    for number in STOP_SIGNALS if was_asked else ():
         signal.signal(number, signal.SIG_IGN)  # the scheduler and the launcher may each send one
 
 

@@ -18,7 +18,7 @@ from pmaxf.model.problem import Problem
 from pmaxf.model.result import Result, Status
 from pmaxf.model.run import Callback, Progress
 from pmaxf.model.settings import Settings
-from pmaxf.parallel.signals import catching_stop_signals
+from pmaxf.parallel.signals import catching_stop_signals, stop_requested
 
 CHECKPOINT = Format("pmaxf-checkpoint", 1)
 
@@ -53,7 +53,7 @@ def checkpointed(
     seconds between saves, which by default grow from half a second to a minute.
     """
     team, settings = problem.team, Settings.from_keywords(keywords)
-    with catching_stop_signals() as signals:
+    with catching_stop_signals():
         fresh = _Saved(call.__name__, fingerprint(problem), settings.method)
         saved = team.on_root(lambda: _load(path, fresh, problem.m))
         if saved.x is not None:
@@ -63,9 +63,9 @@ def checkpointed(
                 keywords["time_limit"] = max(0.0, settings.time_limit - saved.seconds)
         saver = _Saver(path, saved, every, team.is_root)
 
-        def follow(progress: Progress) -> bool:
-            saver.follow(progress, urgent=bool(signals))
-            return bool(callback and callback(progress)) or bool(signals)
+        def follow(progress: Progress) -> bool | None:
+            saver.follow(progress)
+            return callback(progress) if callback else None
 
         result = call(problem, start=start, callback=follow, resume=saved.state, **keywords)
         saver.finish(result)
@@ -81,10 +81,10 @@ class _Saver:
         self.due = _SHORTEST_GAP if every is None else every
         self.has_warned = False
 
-    def follow(self, progress: Progress, urgent: bool) -> None:
+    def follow(self, progress: Progress) -> None:
         now = progress.step.seconds
         self._update(progress.x, progress.state, self.earlier_seconds + now)
-        if self.latest.x is not None and (urgent or now >= self.due):
+        if self.latest.x is not None and (stop_requested() or now >= self.due):
             cost = self._save()
             gap = max(min(max(now / 10, _SHORTEST_GAP), _LONGEST_GAP), _GAP_PER_SAVE * cost)
             self.due = now + (gap if self.every is None else self.every)

@@ -2,7 +2,6 @@
 
 import os
 import re
-import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -83,7 +82,7 @@ def _target(path: PathLike) -> Path:
 
 
 def _new_file_beside(target: Path) -> Path:
-    temporary = target.with_name(f".{target.name[:48]}.{secrets.token_hex(4)}.part")
+    temporary = target.with_name(f".{target.name[:48]}.{os.urandom(4).hex()}.part")
     temporary.touch(exist_ok=False)
     return temporary
 

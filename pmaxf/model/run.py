@@ -20,6 +20,7 @@ from pmaxf.model.log import Log
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Result, Status, Step
 from pmaxf.model.settings import Settings
+from pmaxf.parallel.signals import stop_requested
 from pmaxf.parallel.team import Team
 from pmaxf.parallel.threads import core_share, use_threads
 
@@ -87,7 +88,7 @@ class Run:
     def should_stop(self, team: Team | None = None) -> Status | None:
         """`interrupted` or `time_limit` once any rank of `team` (by default all) has seen either. Collective."""
         limit = self.settings.time_limit
-        seen = 2 if self._interrupted else int(limit is not None and self.seconds >= limit)
+        seen = 2 if self._interrupted or stop_requested() else int(limit is not None and self.seconds >= limit)
         reason = (None, Status.TIME_LIMIT, Status.INTERRUPTED)[(team or self.team).max(seen)]
         if team is None:
             self.stopped = reason

@@ -1,11 +1,16 @@
 """Join the ranks that a launcher started. MPI is loaded only when there are several."""
 
+from __future__ import annotations
+
 import os
 import time
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from pmaxf.errors import InputError
-from pmaxf.parallel.team import Team
+
+if TYPE_CHECKING:
+    from pmaxf.parallel.team import Team
 
 # The variables for the size and the rank, and the launcher that sets them. mpiexec inside a SLURM job
 # inherits SLURM's, which then count its daemons, so those come last.
@@ -39,6 +44,8 @@ def launch() -> Launch:
 
 def start_team() -> Team:
     """Every rank that was launched with this one, or this process alone. Collective."""
+    from pmaxf.parallel.team import Team  # brings NumPy, which --help can do without
+
     expected = launch()
     if expected.size == 1:
         return Team()

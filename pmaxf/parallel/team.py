@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -41,6 +42,8 @@ class Team:
             return comm
         if comm is not None and not hasattr(comm, "Allreduce"):
             raise InputError(f"comm is a {type(comm).__name__}; pass an mpi4py communicator or None.")
+        if comm is not None and comm.Get_size() > 1:
+            _end_all_ranks_on_uncaught_exception()
         return Team(comm)
 
     @property
@@ -193,6 +196,20 @@ def _mpi() -> Any:
     from mpi4py import MPI
 
     return MPI
+
+
+@cache
+def _end_all_ranks_on_uncaught_exception() -> None:
+    """Otherwise the rank would wait in MPI_Finalize for the others, which wait for it in a collective."""
+    from mpi4py.run import set_abort_status
+
+    report = sys.excepthook
+
+    def report_and_abort(*exception: Any) -> None:
+        report(*exception)
+        set_abort_status(exception[1])
+
+    sys.excepthook = report_and_abort
 
 
 def _size_of(value: object) -> int:
