@@ -140,7 +140,7 @@ class Mixture(Kernel):
         return total
 
     def diagonal(self, squares: np.ndarray) -> np.ndarray:
-        return np.sum([weight * part.diagonal(squares) for weight, part in self.terms], axis=0)
+        return sum((weight * part.diagonal(squares) for weight, part in self.terms), np.zeros(len(squares)))
 
 
 _NAMED: dict[str, Any] = {"linear": Linear, "poly": Polynomial, "rbf": Gaussian, "sigmoid": Sigmoid}
