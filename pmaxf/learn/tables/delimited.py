@@ -26,7 +26,17 @@ def read_delimited(
     path: PathLike, head: list[str], options: Options, expected: Columns | None, needs_labels: bool, team: Team
 ) -> Table:
     """Collective."""
-    known = [*LABEL_NAMES[:-1], options.label, options.group, options.weight]
+    frame, roles, layout = read_cells(path, head, options, team)
+    roles.assign(options, expected, needs_labels)
+    with team.together():
+        return _table(frame, roles, layout)
+
+
+def read_cells(
+    path: PathLike, head: list[str], options: Options, team: Team, headings: tuple[str, ...] = ()
+) -> tuple[pd.DataFrame, Roles, Layout]:
+    """This rank's cells, indexed by line, with no role assigned yet. Only a header holds `headings`. Collective."""
+    known = [*headings, *LABEL_NAMES[:-1], options.label, options.group, options.weight]
     try:
         layout = find_layout(head, options, {name.lower() for name in known if name})
     except csv.Error as error:
@@ -42,10 +52,7 @@ def read_delimited(
     frame = frame[kept].set_axis(range(len(kept)), axis=1)
     names = layout.names and [layout.names[at] for at in kept]
     refuse_repeats([name for name in names or () if name])
-    roles = Roles(names, [layout.kinds[at] for at in kept], lambda at: _count_classes(frame[at], team))
-    roles.assign(options, expected, needs_labels)
-    with team.together():
-        return _table(frame, roles, layout)
+    return frame, Roles(names, [layout.kinds[at] for at in kept], lambda at: _count_classes(frame[at], team)), layout
 
 
 def _parse(path: PathLike, layout: Layout, start: int, count: int | None) -> pd.DataFrame:
