@@ -1,4 +1,4 @@
-# pmaxf's dependencies with MPI and PETSc, all from conda-forge:
+# pmaxf's dependencies with MPI and PETSc, from conda-forge:
 #     micromamba create -f environment.yml && micromamba run -n pmaxf pip install --no-deps .
 name: pmaxf
 channels:
@@ -11,7 +11,6 @@ dependencies:
   - petsc4py
   - biopython>=1.84
   - h5py>=3.10
-  - highspy>=1.15
   - matplotlib-base>=3.9
   - libblas=*=*openblas
   - numba>=0.61
@@ -26,3 +25,5 @@ dependencies:
   - xopen>=2.0
   - hatchling
   - pip
+  - pip:
+      - highspy>=1.16  # newer than conda-forge's

@@ -6,6 +6,6 @@ shift 2
 
 recipe=$(cat "$file" && echo "$@")
 if [[ ! -f $prefix/recipe || $(<"$prefix/recipe") != "$recipe" ]]; then
-    micromamba create --yes --quiet --prefix "$prefix" --file "$file" "$@"
+    PIP_ROOT_USER_ACTION=ignore micromamba create --yes --quiet --prefix "$prefix" --file "$file" "$@"
     echo "$recipe" >"$prefix/recipe"
 fi

@@ -96,6 +96,12 @@ def slurm(*command, check=True):
     return done.stdout.strip()
 
 
+def release(job):
+    """Spare a requeued job the two minutes that SLURM makes it wait."""
+    until(lambda: slurm("squeue", "-h", "-j", job, "-o", "%T") == "PENDING")
+    slurm("scontrol", "update", f"JobId={job}", "StartTime=now")
+
+
 def _free_ports(count):
     with ExitStack() as stack:
         return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]

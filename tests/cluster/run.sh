@@ -32,7 +32,7 @@ sed -e 's/- mpich.*/- openmpi/' -e '/- petsc/d' environment.yml >"$scratch/openm
 docker/create-environment.sh "$scratch/openmpi.yml" "$environments/openmpi"
 
 mkdir "$scratch/checkout"
-cp -R pyproject.toml environment.yml pmaxf tests benchmarks docker docs slurm "$scratch/checkout"
+cp -R pyproject.toml environment.yml README.md pmaxf tests benchmarks docker docs slurm "$scratch/checkout"
 cd "$scratch/checkout"
 as_tester=()
 if ((EUID == 0)); then

@@ -16,7 +16,7 @@ def test_environment_lists_every_dependency():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = [project["optional-dependencies"][name] for name in ("mpich", "petsc", "bio", "report")]
     wanted = {re.match(r"[\w-]+", line)[0] for lines in (project["dependencies"], *extras) for line in lines}
-    listed = set(re.findall(r"^  - ([\w-]+)", (ROOT / "environment.yml").read_text(), re.MULTILINE))
+    listed = set(re.findall(r"^ +- ([\w-]+)", (ROOT / "environment.yml").read_text(), re.MULTILINE))
     assert {CONDA_NAMES.get(name, name) for name in wanted} <= listed
 
 

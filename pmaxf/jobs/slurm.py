@@ -1,0 +1,115 @@
+"""SLURM's commands, and what its job states mean."""
+
+import os
+import re
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from pmaxf.errors import InputError
+from pmaxf.jobs.folder import Folder, State
+
+# From "JOB STATE CODES" in squeue(1). In any other state, such as COMPLETING, a job still holds its nodes.
+_STATES = {
+    State.PENDING: "PENDING CONFIGURING REQUEUED REQUEUE_FED REQUEUE_HOLD RESV_DEL_HOLD SPECIAL_EXIT REVOKED",
+    State.COMPLETED: "COMPLETED",
+    State.CANCELLED: "CANCELLED",
+    State.FAILED: "FAILED BOOT_FAIL DEADLINE LAUNCH_FAILED NODE_FAIL OUT_OF_MEMORY PREEMPTED TIMEOUT",
+}
+# A user's display settings would hide jobs, and a job submitted from within another must not inherit its shape.
+_UNWANTED = re.compile(
+    r"SQUEUE_|SCANCEL_|SBATCH_(WAIT|ARRAY_INX|SIGNAL|OPEN_MODE)$|PMIX?_(RANK|SIZE|FD)"
+    r"|SLURM_(ARRAY|CPU_BIND|CPUS_PER|MEM_PER|NTASKS|PTY|RESTART|STEP)"
+)
+
+
+class SlurmError(InputError):
+    """A SLURM command is missing, or it refused."""
+
+
+class Entry(NamedTuple):
+    """What SLURM says of one task."""
+
+    code: str
+    reason: str = ""
+
+    @property
+    def state(self) -> State:
+        return next((state for state, codes in _STATES.items() if self.code in codes.split()), State.RUNNING)
+
+    def __str__(self) -> str:
+        return "" if self == ("RUNNING", "") else f"SLURM says {self.code}" + (self.reason and f" ({self.reason})")
+
+
+Entries = dict[tuple[str, int], Entry]
+"""By the name of the job's folder, and the task."""
+
+
+def submit(script: Path, options: list[str]) -> tuple[str, str]:
+    """The job's number, and its cluster if that is not the default one."""
+    said = _run("sbatch", "--parsable", *options, str(script))
+    if not (match := re.search(r"^(\d+)(?:;(\S+))?$", said, re.MULTILINE)):
+        raise SlurmError(f"sbatch gave no job number; check its options. It said: {said.strip()}")
+    return match[1], match[2] or ""
+
+
+def queue(folders: list[Folder], cluster: str = "") -> Entries:
+    """The tasks of these jobs that SLURM remembers. Raises if it does not answer, which is not to have forgotten."""
+    options = ("--all", "--array", "--states=all", f"--user={os.getuid()}", "--format=%i|%T|%r|%o")
+    return _entries(_run("squeue", "--noheader", *options, cluster=cluster), folders)
+
+
+def accounting(folder: Folder, job: str, cluster: str = "") -> Entries:
+    """How a forgotten job's tasks ended, if the cluster keeps accounts."""
+    with suppress(SlurmError):
+        options = ("--allocations", "--parsable2", f"--jobs={job}", "--format=JobID,State,Reason,SubmitLine")
+        entries = _entries(_run("sacct", "--noheader", *options, cluster=cluster), [folder])
+        return {task: Entry(entry.code) for task, entry in entries.items() if entry.state.is_final}
+    return {}
+
+
+def cancel(job: str, cluster: str = "") -> None:
+    _run("scancel", job, cluster=cluster)
+
+
+def requeue_this_task() -> None:
+    # The last task of an array has the whole array's number as its own, so name it by its index.
+    array, index = os.environ.get("SLURM_ARRAY_JOB_ID"), os.environ.get("SLURM_ARRAY_TASK_ID")
+    _run("scontrol", "requeue", f"{array}_{index}" if array else os.environ["SLURM_JOB_ID"])
+
+
+def default_memory(partition: str | None, cores: int) -> int | None:
+    """The bytes that a job with `cores` on a node gets without asking. None if there is no such limit, or no SLURM."""
+    with suppress(SlurmError):
+        wanted = f"PartitionName={partition.split(',')[0]} " if partition else " Default=YES "
+        partitions = _run("scontrol", "--oneliner", "show", "partition").splitlines()
+        said = "".join(line for line in partitions if wanted in line) + _run("scontrol", "show", "config")
+        if match := re.search(r"DefMemPer(CPU|Node)\s*=\s*([1-9]\d*)", said):
+            return int(match[2]) * 2**20 * (cores if match[1] == "CPU" else 1)
+    return None
+
+
+def _entries(listing: str, folders: list[Folder]) -> Entries:
+    """A job is known by its script's folder, because a number may have passed to another job."""
+    names, entries = {folder.path.name for folder in folders}, {}
+    for line in listing.splitlines():
+        if match := re.fullmatch(r"\d+(?:_(\d+))?\|(\w+)[^|]*\|([^|]*)\|.*/([^/]+)/job\.sh", line.strip()):
+            task, code, reason, name = match.groups()
+            if name in names:
+                entries[name, int(task or 0)] = Entry(code, "" if reason == "None" else reason)
+    return entries
+
+
+def _run(program: str, *arguments: str, cluster: str = "") -> str:
+    command = [program, *([f"--clusters={cluster}"] if cluster else []), *arguments]
+    environment = {name: value for name, value in os.environ.items() if not _UNWANTED.match(name)}
+    try:
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", env=environment
+        )
+    except FileNotFoundError:
+        raise SlurmError(f"{program} is not on PATH. Use the cluster's login node, or submit with --local.") from None
+    if done.returncode:
+        raise SlurmError(f"{program} failed: {' '.join(done.stderr.split())}")
+    return done.stdout

@@ -1,0 +1,125 @@
+"""A job's state, from what its tasks have written and, where that is not the last word, from whatever runs them."""
+
+from __future__ import annotations
+
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from pmaxf.errors import InputError
+from pmaxf.jobs import local, slurm
+from pmaxf.jobs.folder import Folder, State, read_json, write_json
+
+
+@dataclass(frozen=True)
+class TaskStatus:
+    task: int
+    state: State
+    reason: str
+    values: dict[str, str]
+    """What the array's placeholders stand for."""
+    exit_code: int | None
+    requeues: int
+    progress: dict[str, Any]
+    """The solver's latest step."""
+    summary: dict[str, Any]
+    """What the command printed with --json, once it has ended."""
+    result: str | None
+    """The result file, once the job has written it."""
+    log: str
+
+
+@dataclass(frozen=True)
+class JobStatus:
+    job: str
+    state: State
+    tasks: tuple[TaskStatus, ...]
+
+
+_Finding = tuple[State, str]
+
+
+def statuses(jobs: dict[Folder, dict[str, Any]]) -> list[JobStatus]:
+    """The status of each job, given its record. SLURM is asked once at most, and not about jobs known to be over."""
+
+    @cache
+    def queue(cluster: str) -> slurm.Entries | str:
+        try:
+            return slurm.queue(list(jobs), cluster)
+        except slurm.SlurmError as error:
+            return str(error)
+
+    return [_Inquiry(folder, record, queue).status() for folder, record in jobs.items()]
+
+
+class _Inquiry:
+    def __init__(self, folder: Folder, record: dict[str, Any], queue: Callable[[str], slurm.Entries | str]) -> None:
+        self.folder, self.record, self.queue = folder, record, queue
+        self.accounts = cache(lambda: slurm.accounting(folder, record["id"], record["cluster"]))
+
+    def status(self) -> JobStatus:
+        tasks = tuple(self._task(number, **task) for number, task in enumerate(self.record["tasks"]))
+        present = {task.state for task in tasks}
+        return JobStatus(self.record["id"], next(state for state in State if state in present), tasks)
+
+    def _task(self, number: int, values: dict[str, str], result: str | None, **_: Any) -> TaskStatus:
+        finding = self._written(number)
+        if finding is None:
+            asked = self._ask_machine(number) if "pid" in self.record else self._ask_slurm(number)
+            # The task may have ended while we asked.
+            finding = self._written(number) or asked or self._vanished(number)
+        report = read_json(self.folder.report(number))
+        summary = report.get("summary", {})
+        return TaskStatus(
+            number,
+            *finding,
+            values=values,
+            exit_code=report.get("exit_code"),
+            requeues=report.get("requeues", 0),
+            progress=read_json(self.folder.progress(number)),
+            summary=summary,
+            result=result if summary else None,
+            log=str(self.folder.log(number)),
+        )
+
+    def _written(self, task: int) -> _Finding | None:
+        report = read_json(self.folder.report(task))
+        ending = report if report.get("final") else read_json(self.folder.verdict(task))
+        return (State(ending["state"]), ending["reason"]) if ending else None
+
+    def _last_known(self, task: int, reason: str) -> _Finding:
+        return State(read_json(self.folder.report(task)).get("state", State.PENDING)), reason
+
+    def _ask_machine(self, task: int) -> _Finding | None:
+        if self.record["host"] != socket.gethostname():
+            return self._last_known(task, f"as last reported from {self.record['host']}")
+        pids = (self.record["pid"], read_json(self.folder.report(task)).get("pid"))
+        if not any(pid and local.is_alive(pid, self.folder) for pid in pids):
+            return None
+        return (State.RUNNING if self.folder.log(task).exists() else State.PENDING), ""
+
+    def _ask_slurm(self, task: int) -> _Finding | None:
+        queue, key = self.queue(self.record["cluster"]), (self.folder.path.name, task)
+        if isinstance(queue, str):
+            return self._last_known(task, f"as last reported, since {queue}")
+        if (entry := queue.get(key) or self.accounts().get(key)) is None:
+            return None
+        if entry.state.is_final:
+            with suppress(InputError):  # it can be asked again
+                write_json(self.folder.verdict(task), {"state": entry.state, "reason": str(entry)})
+        return entry.state, str(entry)
+
+    def _vanished(self, task: int) -> _Finding:
+        """Nothing runs the task any more, and it left no last word."""
+        report = read_json(self.folder.report(task))
+        state = State(report.get("state", State.RUNNING if self.folder.log(task).exists() else State.PENDING))
+        if self.folder.cancel_mark.exists():
+            return State.CANCELLED, ""
+        if state.is_final:
+            return state, report["reason"]
+        if state == State.PENDING and "pid" not in self.record:
+            return State.CANCELLED, "it left the queue without running"
+        return State.FAILED, "it was killed, or could not start; see its log"

@@ -1,0 +1,184 @@
+"""What a batch script becomes: it runs one task's command, stops it in time, requeues it and records how it ended."""
+
+import argparse
+import json
+import math
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from pmaxf.errors import InputError
+from pmaxf.jobs import slurm
+from pmaxf.jobs.folder import Folder, State, write_json
+
+_SECONDS_TO_CANCEL = 20  # SLURM's own patience, KillWait, is 30 s by default
+_SECONDS_TO_TERMINATE = 3
+_SHARE_OF_WARNING = 0.8  # the rest is kept for the requeue
+
+
+class Supervisor:
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self.arguments, self.folder, self.task = arguments, Folder(arguments.folder), arguments.task
+        self.requeues = 0 if arguments.local else int(os.environ.get("SLURM_RESTART_COUNT", 0))
+        self.began = time.monotonic()
+        self.signals: set[int] = set()
+        self.facts: dict[str, Any] = {"pid": os.getpid(), "requeues": self.requeues}
+
+    def run(self, command: list[str]) -> int:
+        for number in (signal.SIGUSR1, signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda number, _: self.signals.add(number))
+        self._open_folder()
+        self._report(State.RUNNING)
+        with tempfile.TemporaryFile("w+", errors="replace") as output:
+            try:
+                code = self._watch(subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output))
+            except OSError as error:
+                _say(f"Cannot start {command[0]}: {error.strerror}. Check the launcher and the modules.")
+                code = 127
+            output.seek(0)
+            summary = _summary(output.read())
+        code = 128 - code if code < 0 else code
+        self.facts |= {"exit_code": code, "summary": summary, "seconds": time.monotonic() - self.began}
+        self._conclude(code, summary)
+        return code
+
+    @property
+    def _cancelled(self) -> bool:
+        return bool(self.signals - {signal.SIGUSR1}) or self.folder.cancel_mark.exists()
+
+    @property
+    def _out_of_time(self) -> bool:
+        return signal.SIGUSR1 in self.signals or time.monotonic() - self.began > self.arguments.time
+
+    def _open_folder(self) -> None:
+        self.folder.path.mkdir(parents=True, exist_ok=True)  # the script of a dry run may be given to sbatch by hand
+        self.folder.verdict(self.task).unlink(missing_ok=True)
+        with suppress(OSError):  # the log is here already, unless the user sent it elsewhere
+            self.folder.log(self.task).symlink_to(os.readlink("/proc/self/fd/2"))
+
+    def _watch(self, child: subprocess.Popen) -> int:
+        while not (self._cancelled or self._out_of_time):
+            if _ends_within(child, 0.25):
+                return child.returncode
+        if warning := self.arguments.warning:
+            child.send_signal(signal.SIGUSR1)  # every launcher passes this one on and keeps waiting
+            _ends_within(child, _SECONDS_TO_CANCEL if self._cancelled else _SHARE_OF_WARNING * warning)
+        if child.poll() is None:
+            _end(child)
+        return child.wait()
+
+    def _conclude(self, code: int, summary: dict[str, Any]) -> None:
+        status = summary.get("status")
+        if code == 0 or (summary and status != "interrupted"):
+            if self.arguments.discard:
+                self.arguments.discard.unlink(missing_ok=True)
+            self._report(State.FAILED if code else State.COMPLETED, _failure(code, status) if code else "")
+        elif entry := self._slurm_ending():
+            # Only SLURM knows whether it will requeue the task, so this is for when it has forgotten.
+            timed_out = entry.code == "TIMEOUT" or entry.reason == "TimeLimit"
+            state, reason = (State.FAILED, "it reached the time limit") if timed_out else (State.CANCELLED, "")
+            self._report(state, reason, provisional=True)
+        elif self._cancelled:
+            self._report(State.CANCELLED, provisional=not self.arguments.local)
+        elif self._out_of_time:
+            self._requeue()
+        else:
+            self._report(State.FAILED, _failure(code, status) + self._how_to_resume(code))
+
+    def _slurm_ending(self) -> slurm.Entry | None:
+        """SLURM signals the ranks before the script, so their death may be the first sign that it ends the job."""
+        if not self.arguments.local:
+            with suppress(slurm.SlurmError):
+                entry = slurm.queue([self.folder]).get((self.folder.path.name, self.task))
+                return entry if entry and entry.code not in ("RUNNING", "SIGNALING") else None
+        return None
+
+    def _requeue(self) -> None:
+        reason = "it reached the time limit" + (f" after {self.requeues} requeue(s)" if self.requeues else "")
+        if self.arguments.warning and self.requeues < self.arguments.requeues:
+            try:
+                self._report(State.PENDING, f"requeue {self.requeues + 1} of {self.arguments.requeues}")
+                return slurm.requeue_this_task()
+            except slurm.SlurmError as error:
+                if signal.SIGTERM in self.signals:  # the requeue ended scontrol with the rest of the job
+                    return None
+                reason += f", and {error}"
+        return self._report(State.FAILED, reason + self._how_to_resume(3))
+
+    def _how_to_resume(self, code: int) -> str:
+        return "; submit the same command to resume" if self.arguments.warning and code != 2 else ""
+
+    def _report(self, state: State, reason: str = "", provisional: bool = False) -> None:
+        if state != State.RUNNING:
+            _say(state + (reason and f": {reason}"))
+        report = {"state": state, "reason": reason, "final": state.is_final and not provisional, **self.facts}
+        try:
+            write_json(self.folder.report(self.task), report)
+        except InputError as error:  # a full home folder is no reason to lose the run
+            _say(str(error))
+
+
+def _failure(code: int, status: str | None) -> str:
+    if code == 3 and status:
+        return f"it stopped short, as {status}"
+    return "the input was refused" if code == 2 else f"the command ended with exit code {code}"
+
+
+def _summary(output: str) -> dict[str, Any]:
+    """The command's JSON object. Launchers write their own messages to the same stream; those go to the log."""
+    summary = {}
+    for line in output.splitlines():
+        if line.startswith("{"):
+            with suppress(ValueError):
+                summary = json.loads(line)
+                continue
+        with suppress(OSError):
+            print(line, file=sys.stderr, flush=True)
+    summary.pop("x", None)  # it is in the result file, and would swell every status
+    return summary
+
+
+def _ends_within(child: subprocess.Popen, seconds: float) -> bool:
+    with suppress(subprocess.TimeoutExpired):
+        child.wait(seconds)
+    return child.returncode is not None
+
+
+def _end(child: subprocess.Popen) -> None:
+    descendants = psutil.Process(child.pid).children(recursive=True)
+    child.terminate()
+    _ends_within(child, _SECONDS_TO_TERMINATE)
+    child.kill()
+    for process in descendants:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+def _say(message: str) -> None:
+    with suppress(OSError):
+        print(f"pmaxf job: {message}", file=sys.stderr, flush=True)
+
+
+def main(words: list[str]) -> int:
+    parser = argparse.ArgumentParser(description=__doc__, usage="%(prog)s FOLDER TASK [options] -- COMMAND...")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("task", type=int)
+    parser.add_argument("--local", action="store_true", help="SLURM is not running this job")
+    parser.add_argument("--warning", type=int, help="the command checkpoints on SIGUSR1, and has so many seconds")
+    parser.add_argument("--requeues", type=int, default=0)
+    parser.add_argument("--time", type=float, default=math.inf, help="seconds until the command is stopped")
+    parser.add_argument("--discard", type=Path, help="a checkpoint to remove when the run is over")
+    split = words.index("--")
+    return Supervisor(parser.parse_args(words[:split])).run(words[split + 1 :])
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,33 @@
+#!/bin/bash
+# One MaxF run that outlasts its time limit: it checkpoints, requeues itself and resumes.
+#     sbatch slurm/solve.sbatch PROBLEM RESULT [pmaxf options]
+# Options given to sbatch override those below.
+#SBATCH --job-name=pmaxf-solve
+#SBATCH --ntasks=64
+#SBATCH --time=04:00:00
+# SIGUSR1 goes to this script (B:) two minutes before the limit. A requeue keeps the log.
+#SBATCH --signal=B:USR1@120
+#SBATCH --requeue
+#SBATCH --open-mode=append
+
+# Load the site's MPI module and activate pmaxf's environment here.
+export OMP_NUM_THREADS=1
+problem=$1 result=$2
+shift 2
+
+# Use --mpi=pmix with Open MPI. Without --kill-on-bad-exit the other ranks would wait for one that has died.
+# It runs in the background because bash holds a signal back until a foreground command ends.
+srun --mpi=pmi2 --kill-on-bad-exit=1 pmaxf maxf "$problem" -o "$result" --checkpoint "$result.checkpoint" "$@" &
+solver=$!
+trap 'warned=yes; kill -USR1 "$solver"' USR1
+
+wait "$solver"
+code=$?
+if [[ $warned ]]; then
+    wait "$solver" # the signal cut the first wait short
+    code=$?
+    if ((code != 0 && ${SLURM_RESTART_COUNT:-0} < 3)); then
+        scontrol requeue "$SLURM_JOB_ID"
+    fi
+fi
+exit "$code"

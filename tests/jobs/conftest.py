@@ -1,0 +1,1 @@
+from tests.jobs.support import run, workplace  # noqa: F401
