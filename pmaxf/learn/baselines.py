@@ -12,12 +12,13 @@ from scipy.special import softmax
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 
+from pmaxf.learn.base import TrainingSet
 from pmaxf.learn.evaluation import Prediction
 from pmaxf.learn.inequalities import linear_scores
 from pmaxf.learn.moments import mean_and_spread
+from pmaxf.learn.samples import sample_on_root
 from pmaxf.learn.voting import vote_shares
 from pmaxf.parallel.team import Team
-from pmaxf.rows.matrix import stack
 
 _WIDEST_LDA = 1000
 
@@ -31,20 +32,14 @@ class Baselines:
     note: str | None
 
     @staticmethod
-    def fit(
-        X: Any, base: np.ndarray | None, truth: np.ndarray, weight: np.ndarray, count: int, most: int, team: Team
-    ) -> Baselines:
+    def fit(data: TrainingSet, base: np.ndarray | None, most: int) -> Baselines:
         """Collective. `base` is points × classifiers × classes, if X is that. LDA and logistic see `most` points."""
-        majority = int(team.sum(np.bincount(truth, weight, count).astype(float)).argmax())
-        best = None if base is None else int(team.sum(weight @ (base.argmax(axis=2) == truth[:, None])).argmax())
-        total, first = team.sum(len(truth)), team.sum_before(len(truth))
-        # Multiples of the golden ratio spread evenly over sorted and periodic rows alike.
-        chosen = np.flatnonzero(
-            ((first + np.arange(len(truth))) * 0.6180339887498949 % 1 < most / total) & (weight > 0)
-        )
-        rows, labels, weights = (team.gather(part[chosen]) for part in (X, truth, weight))
+        team, count, total = data.team, len(data.classes), data.team.sum(len(data.y))
+        majority = int(team.sum(np.bincount(data.y, data.weight, count).astype(float)).argmax())
+        best = None if base is None else int(team.sum(data.weight @ (base.argmax(axis=2) == data.y[:, None])).argmax())
+        sample = sample_on_root(data, most)
         name = "logistic regression" if base is None else "logistic stacking"
-        linear = team.on_root(lambda: _fit_linear(stack(rows), stack(labels), stack(weights), count, name))
+        linear = team.on_root(lambda: _fit_linear(sample.X, sample.y, sample.weight, count, name))
         note = f"LDA and {name} were fitted on about {most:,} of the {total:,} training points."
         return Baselines(majority, best, linear, note if linear and most < total else None)
 
@@ -71,7 +66,8 @@ def _fit_linear(X: Any, truth: np.ndarray, weight: np.ndarray, count: int, logis
     methods = {logistic: (LogisticRegression(max_iter=300), {"sample_weight": weight / weight.mean()})}
     mean, spread = np.zeros(X.shape[1]), np.ones(X.shape[1])
     if X.shape[1] <= _WIDEST_LDA and len(truth) > len(present):
-        methods = {"LDA": (LinearDiscriminantAnalysis(solver="lsqr", shrinkage=1e-6), {}), **methods}
+        priors = np.bincount(truth, weight)[present] / weight.sum()
+        methods = {"LDA": (LinearDiscriminantAnalysis("lsqr", shrinkage=1e-6, priors=priors), {}), **methods}
     if "LDA" in methods or not sp.issparse(X):
         mean, spread = mean_and_spread(X, weight, Team())
         X = np.asarray(X.toarray() if sp.issparse(X) else X, np.float64)

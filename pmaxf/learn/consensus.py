@@ -12,9 +12,10 @@ import scipy.sparse as sp
 from pmaxf.errors import InputError
 from pmaxf.learn.base import TrainingSet, check_choice, check_number
 from pmaxf.learn.inequalities import LinearForm, build_problem, linear_scores
-from pmaxf.learn.linear import Formulation, LinearClassifier
+from pmaxf.learn.linear import LinearClassifier
 from pmaxf.learn.score_layout import check_class_order, find_columns
 from pmaxf.learn.voting import vote_on_close_calls, vote_weights
+from pmaxf.model.problem import Problem
 from pmaxf.parallel.team import Team
 
 _LEAST_PROBABILITY = 1e-4
@@ -60,7 +61,7 @@ class ConsensusClassifier(LinearClassifier):
         equations: int | tuple[int, ...] = (7,),
         coefficients: str = "shared",
         method: str = "maxf",
-        C: float = 1.0,
+        C: float = 0.03,
         margin: float = 1.0,
         bias: bool = True,
         log_scores: bool = False,
@@ -97,7 +98,7 @@ class ConsensusClassifier(LinearClassifier):
             )
         return self._arranged(flat)
 
-    def _formulate(self, X: Any, y: Any, sample_weight: Any) -> Formulation:
+    def _formulate(self, X: Any, y: Any, sample_weight: Any) -> tuple[LinearForm, TrainingSet]:
         equations = self._checked_parameters()
         with Team.of(self.comm).together():
             flat, shape = _flattened(X)
@@ -119,10 +120,11 @@ class ConsensusClassifier(LinearClassifier):
         if 5 in equations and len(data.classes) > 2 and (self.log_scores or not self.is_probability_.all()):
             raise InputError("Equation 5 adds up probabilities; for real scores or logarithms use equation 7.")
         self.vote_weights_ = vote_weights(data) if self.vote_margin else None
-        scores = self._transformed(data.X)
-        data = dataclasses.replace(data, X=self._shaped(scores))
-        form = LinearForm(self.coefficients_, data.X.shape[1], len(data.classes), bool(self.bias))
-        return Formulation(form, data, build_problem(form, data, equations, self.margin, scores))
+        data = dataclasses.replace(data, X=self._shaped(self._transformed(data.X)))
+        return LinearForm(self.coefficients_, data.X.shape[1], len(data.classes), bool(self.bias)), data
+
+    def _problem(self, form: LinearForm, data: TrainingSet) -> Problem:
+        return build_problem(form, data, self._checked_parameters(), self.margin)
 
     def _scores(self, X: Any) -> np.ndarray:
         base = self.base_scores(X)

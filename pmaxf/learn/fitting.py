@@ -1,5 +1,8 @@
 """From a classifier's inequalities to its coefficients: the elastic problem, then MaxF."""
 
+from __future__ import annotations
+
+import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,27 +10,92 @@ import numpy as np
 
 import pmaxf
 from pmaxf.learn.base import TrainingSet
-from pmaxf.learn.inequalities import LinearForm
+from pmaxf.learn.inequalities import LinearForm, linear_scores
+from pmaxf.learn.margins import true_margins
+from pmaxf.learn.penalty import Penalty
+from pmaxf.learn.samples import sample_on_root
+from pmaxf.learn.smoothed import least_smoothed_count
 from pmaxf.model.problem import Problem
-from pmaxf.model.result import Status
+from pmaxf.model.result import Result, Status
 
-METHODS = ("maxf", "elastic", "paper")
+METHODS = ("maxf", "elastic", "search", "paper")
+
+_TOLERANCE = 1e-7
+_SAMPLE_POINTS, _SAMPLE_ROWS, _POINTS_PER_UNKNOWN = 20_000, 100_000, 20
+_HOPELESS_LOG_ODDS = -np.log(9)
+_MOST_ROUNDS = 8
+_LEAST_GAIN = 0.002
 
 
 @dataclass(frozen=True)
 class Fit:
     x: np.ndarray
     status: Status
-    set_aside: np.ndarray
+    elastic_x: np.ndarray
 
 
-def fit_inequalities(
-    form: LinearForm, data: TrainingSet, problem: Problem, method: str, C: float, settings: dict[str, Any]
-) -> Fit:
-    """Collective."""
-    result = pmaxf.elastic(problem, **settings)
-    if method == "elastic":
-        return Fit(result.x, result.status, np.empty(0, np.intp))
-    result = pmaxf.maxf(problem, method="paper", start=result.x, **settings)
-    per_point = len(problem.rows) // max(len(data.y), 1)
-    return Fit(result.x, result.status, np.unique((result.violated - problem.first_row) // max(per_point, 1)))
+class Fitter:
+    """Fits `form` to the points of `data`, whose inequalities are `problem`. Every method is collective."""
+
+    def __init__(
+        self, form: LinearForm, data: TrainingSet, problem: Problem, C: float, time_limit: float | None, **settings: Any
+    ) -> None:
+        self.form, self.data, self.problem, self.C, self.settings = form, data, problem, C, settings
+        self.deadline = None if time_limit is None else time.perf_counter() + time_limit
+
+    def fit(self, method: str) -> Fit:
+        if method == "paper":
+            elastic = pmaxf.elastic(self.problem, **self._settings())
+            return self._counting_rows("paper", elastic.x, elastic.x)
+        form, team = self.form, self.data.team
+        most = max(min(_SAMPLE_POINTS, _SAMPLE_ROWS // (form.n_classes - 1)), _POINTS_PER_UNKNOWN * form.n)
+        sample = sample_on_root(self.data, most)
+        penalty = team.on_root(lambda: Penalty.of(form, sample))
+        penalised = penalty.added_to(self.problem, self.C)
+        elastic = pmaxf.solve(penalised, tolerance=_TOLERANCE, **self._settings())
+        if method == "elastic" or elastic.status in (Status.TIME_LIMIT, Status.INTERRUPTED):
+            return Fit(elastic.x, elastic.status, elastic.x)
+        guess = team.on_root(lambda: least_smoothed_count(form, sample, penalty, self.C))
+        fit = self._rounds(penalised, elastic, guess)
+        if method == "search" and fit.status != Status.INTERRUPTED:
+            return self._counting_rows("search", fit.x, elastic.x)
+        return fit
+
+    def _rounds(self, penalised: Problem, elastic: Result, guess: np.ndarray) -> Fit:
+        """Set aside the points far on the wrong side and centre the rest, while that makes the errors fewer.
+
+        Points just across the boundary stay in: without them a few points would place it, and less accurately.
+        """
+        best, fewest = elastic.x, self._errors(self._margins(elastic.x))
+        x, kept, before = guess, self._margins(guess) > _HOPELESS_LOG_ODDS, np.inf
+        for _ in range(_MOST_ROUNDS if fewest else 0):
+            weight = np.repeat(self.data.weight * kept, len(self.problem.rows) // max(len(kept), 1))
+            result = pmaxf.solve(penalised.replace(weight=weight), start=x, tolerance=_TOLERANCE, **self._settings())
+            x, margins = result.x, self._margins(result.x)
+            if (errors := self._errors(margins)) <= fewest:
+                best, fewest = x, errors
+            if result.status == Status.INTERRUPTED:
+                return Fit(best, result.status, elastic.x)
+            if result.status == Status.TIME_LIMIT or errors >= (1 - _LEAST_GAIN) * before:
+                break
+            earlier, kept, before = kept, margins > -self._required_margin(), errors
+            if self.data.team.all(np.array_equal(kept, earlier)):
+                break
+        return Fit(best, Status.FEASIBLE if fewest else Status.OPTIMAL, elastic.x)
+
+    def _counting_rows(self, method: str, start: np.ndarray, elastic_x: np.ndarray) -> Fit:
+        result = pmaxf.maxf(self.problem, method=method, start=start, **self._settings())
+        return Fit(result.x, result.status, elastic_x)
+
+    def _margins(self, x: np.ndarray) -> np.ndarray:
+        return true_margins(linear_scores(self.data.X, *self.form.split(x)), self.data.y)
+
+    def _errors(self, margins: np.ndarray) -> float:
+        return self.data.team.sum(float(self.data.weight @ (margins <= 0)))
+
+    def _required_margin(self) -> float:
+        return self.data.team.max(float(self.problem.b.max(initial=0.0)))
+
+    def _settings(self) -> dict[str, Any]:
+        left = None if self.deadline is None else max(self.deadline - time.perf_counter(), 0.0)
+        return self.settings | {"time_limit": left}

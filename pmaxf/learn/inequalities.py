@@ -100,12 +100,9 @@ def linear_scores(features: Any, coefficients: np.ndarray, biases: np.ndarray) -
 
 
 def build_problem(
-    form: LinearForm, data: TrainingSet, equations: tuple[int, ...] = (7,), margin: float = 1.0, base: Any = None
+    form: LinearForm, data: TrainingSet, equations: tuple[int, ...] = (7,), margin: float = 1.0
 ) -> Problem:
-    """The paper's equations 5, 6 and 7 for this rank's points, each point's rows together. Collective.
-
-    Equation 6 takes its limits from `base`, the scores as points × classifiers × classes.
-    """
+    """The paper's equations 5, 6 and 7 for this rank's points, each point's rows together. Collective."""
     features, count, n_classes = data.X, len(data.y), form.n_classes
     contrasts = np.concatenate([_contrasts(equation, n_classes) for equation in equations], axis=1)
     contrasts, per_point = contrasts.astype(features.dtype), contrasts.shape[1]
@@ -120,7 +117,7 @@ def build_problem(
     require_memory(data.team, count * per_point * size, "The inequalities", "Use more nodes, or fewer classes.")
     step = max(1, int(_BLOCK_ENTRIES / (per_point * (per_row + 1) * n_classes)))
     blocks = [slice(start, start + step) for start in range(0, max(count, 1), step)]
-    limits = [_limits(equation, data, margin, base, blocks) for equation in equations]
+    limits = [_limits(equation, data, margin, blocks) for equation in equations]
     return Problem(
         _stacked(rows_of, blocks, count * per_point),
         np.hstack(limits).ravel() if 6 in equations else margin,
@@ -137,10 +134,11 @@ def _contrasts(equation: int, n_classes: int) -> np.ndarray:
     return np.array([unit[true] - np.delete(unit, true, axis=0) for true in range(n_classes)])
 
 
-def _limits(equation: int, data: TrainingSet, margin: float, base: Any, blocks: list[slice]) -> np.ndarray:
+def _limits(equation: int, data: TrainingSet, margin: float, blocks: list[slice]) -> np.ndarray:
     contrasts = _contrasts(equation, len(data.classes))
     if equation != 6:
         return np.broadcast_to(margin, (len(data.y), contrasts.shape[1]))
+    base = data.X.reshape(len(data.y), np.prod(data.X.shape[1:]) // len(data.classes), len(data.classes))
     return np.concatenate([(contrasts[data.y[at]] @ base[at].transpose(0, 2, 1)).max(axis=2) for at in blocks])
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 import warnings
 from typing import Any, Self
 
@@ -14,19 +13,13 @@ from sklearn.utils import check_random_state
 
 from pmaxf.learn.base import Classifier, TrainingSet, check_choice, check_number
 from pmaxf.learn.calibration import fit_sharpness
-from pmaxf.learn.fitting import METHODS, fit_inequalities
-from pmaxf.learn.inequalities import LinearForm, linear_scores
+from pmaxf.learn.fitting import METHODS, Fitter
+from pmaxf.learn.inequalities import LinearForm, build_problem, linear_scores
 from pmaxf.learn.margins import class_scores, true_margins
+from pmaxf.learn.samples import merged, sample_on_root
 from pmaxf.model.problem import Problem
 
-
-@dataclasses.dataclass(frozen=True)
-class Formulation:
-    """A training set as the solver sees it. `data.X` holds the features that `form` multiplies."""
-
-    form: LinearForm
-    data: TrainingSet
-    problem: Problem
+_CALIBRATION_POINTS = 20_000
 
 
 class LinearClassifier(Classifier):
@@ -43,23 +36,27 @@ class LinearClassifier(Classifier):
         """Collective if `comm` is set; `margins_` and `set_aside_` then cover this rank's points."""
         check_choice("method", self.method, METHODS)
         check_number("C", self.C, infinite=True)
-        posed = self._formulate(X, y, sample_weight)
-        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-        settings = {"seed": seed, "time_limit": self.time_limit, "verbose": bool(self.verbose)}
-        fitted = fit_inequalities(posed.form, posed.data, posed.problem, self.method, self.C, settings)
+        if self.time_limit is not None:
+            check_number("time_limit", self.time_limit)
+        form, given = self._formulate(X, y, sample_weight)
+        data, seed = merged(given), int(check_random_state(self.random_state).randint(2**31 - 1))
+        settings = {"seed": seed, "verbose": bool(self.verbose)}
+        fitted = Fitter(form, data, self._problem(form, data), self.C, self.time_limit, **settings).fit(self.method)
         if not fitted.status.is_answer:
             warnings.warn(f"The solver stopped with status {fitted.status}.", ConvergenceWarning, stacklevel=2)
-        self.coef_, self.intercept_ = posed.form.split(fitted.x)
-        self.status_, self.set_aside_ = str(fitted.status), fitted.set_aside
-        scores = linear_scores(posed.data.X, self.coef_, self.intercept_)
-        self.margins_ = true_margins(scores, posed.data.y)
-        self.sharpness_ = fit_sharpness(scores, posed.data.y, posed.data.weight, posed.data.team)
-        self.elastic_stage_ = self.coef_, self.intercept_, self.sharpness_
+        sample = sample_on_root(data, _CALIBRATION_POINTS)
+        final, self.elastic_stage_ = data.team.on_root(
+            lambda: [_calibrated(form, x, sample) for x in (fitted.x, fitted.elastic_x)]
+        )
+        self.coef_, self.intercept_, self.sharpness_ = final
+        self.status_ = str(fitted.status)
+        self.margins_ = true_margins(linear_scores(given.X, self.coef_, self.intercept_), given.y)
+        self.set_aside_ = np.flatnonzero((self.margins_ <= 0) & (self.method != "elastic"))
         return self
 
     def inequalities(self, X: Any, y: Any, sample_weight: Any = None) -> Problem:
         """The rows that `fit` would try to satisfy. The unknowns are `coef_`, flattened, and then `intercept_`."""
-        return self.__sklearn_clone__()._formulate(X, y, sample_weight).problem
+        return self._problem(*self.__sklearn_clone__()._formulate(X, y, sample_weight))
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Points × classes or, for two classes, the second one's score less the first's."""
@@ -84,8 +81,17 @@ class LinearClassifier(Classifier):
         earlier.coef_, earlier.intercept_, earlier.sharpness_ = self.elastic_stage_
         return earlier
 
-    def _formulate(self, X: Any, y: Any, sample_weight: Any) -> Formulation:
+    def _formulate(self, X: Any, y: Any, sample_weight: Any) -> tuple[LinearForm, TrainingSet]:
+        """The form, and the training set with the features that it multiplies. Collective."""
         raise NotImplementedError
+
+    def _problem(self, form: LinearForm, data: TrainingSet) -> Problem:
+        return build_problem(form, data)
 
     def _scores(self, X: Any) -> np.ndarray:
         raise NotImplementedError
+
+
+def _calibrated(form: LinearForm, x: np.ndarray, sample: TrainingSet) -> tuple[np.ndarray, np.ndarray, float]:
+    parts = form.split(x)
+    return *parts, fit_sharpness(linear_scores(sample.X, *parts), sample.y, sample.weight, sample.team)

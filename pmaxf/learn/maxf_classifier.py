@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from pmaxf.learn.inequalities import LinearForm, build_problem, linear_scores
-from pmaxf.learn.linear import Formulation, LinearClassifier
+from pmaxf.learn.base import TrainingSet
+from pmaxf.learn.inequalities import LinearForm, linear_scores
+from pmaxf.learn.linear import LinearClassifier
 
 
 class MaxFClassifier(LinearClassifier):
@@ -32,7 +33,7 @@ class MaxFClassifier(LinearClassifier):
         self,
         *,
         method: str = "maxf",
-        C: float = 1.0,
+        C: float = 0.2,
         bias: bool = True,
         class_weight: Any = None,
         time_limit: float | None = None,
@@ -49,10 +50,9 @@ class MaxFClassifier(LinearClassifier):
         self.verbose = verbose
         self.comm = comm
 
-    def _formulate(self, X: Any, y: Any, sample_weight: Any) -> Formulation:
+    def _formulate(self, X: Any, y: Any, sample_weight: Any) -> tuple[LinearForm, TrainingSet]:
         data = self._training_set(X, y, sample_weight)
-        form = LinearForm("full", data.X.shape[1], len(data.classes), bool(self.bias))
-        return Formulation(form, data, build_problem(form, data))
+        return LinearForm("full", data.X.shape[1], len(data.classes), bool(self.bias)), data
 
     def _scores(self, X: Any) -> np.ndarray:
         return linear_scores(self._features(X), self.coef_, self.intercept_)

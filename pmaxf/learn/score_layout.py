@@ -30,7 +30,7 @@ def find_columns(data: TrainingSet, names: Sequence[str], shape: tuple[int, ...]
     if order is None and (named := _by_name(names, labels)) is not None:
         return named
     positions = _positions(labels if order is None else list(order), labels)
-    if len(labels) == 2 and (shape[-1] == 1 if len(shape) == 2 else not _are_pairs(data, positions)):
+    if len(labels) == 2 and (shape[-1] == 1 if len(shape) == 2 else not _are_pairs(data)):
         return np.arange(width)[:, None]
     return None if width % len(labels) else np.arange(width).reshape(-1, len(labels))[:, positions]
 
@@ -73,13 +73,12 @@ def _by_name(names: Sequence[str], labels: list[Any]) -> np.ndarray | None:
     return np.array([[own[text] for text in texts] for own in found.values()])
 
 
-def _are_pairs(data: TrainingSet, positions: list[int]) -> bool:
+def _are_pairs(data: TrainingSet) -> bool:
     """Whether the columns alternate between the two classes: then every other one falls where the rest rise."""
     if data.X.shape[1] % 2:
         return False
-    (scores, truth), team = _sample(data), data.team
-    sums = team.sum(np.array([scores[truth == k].sum(axis=0, dtype=np.float64) for k in (0, 1)]))
-    counts = team.sum(np.bincount(truth, minlength=2))
+    members = (data.weight * (data.y == np.arange(2)[:, None])).astype(data.X.dtype)
+    sums, counts = data.team.sum(members @ data.X), data.team.sum(members.sum(axis=1))
     rises = np.sign(sums[1] * counts[0] - sums[0] * counts[1]).reshape(-1, 2)
     return bool((rises[:, 0] * rises[:, 1]).sum() < 0)
 

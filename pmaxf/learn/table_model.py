@@ -13,7 +13,7 @@ import scipy.sparse as sp
 from sklearn.base import clone
 
 from pmaxf.errors import InputError
-from pmaxf.learn.base import encode_labels
+from pmaxf.learn.base import TrainingSet, encode_labels
 from pmaxf.learn.baselines import Baselines
 from pmaxf.learn.consensus import ConsensusClassifier
 from pmaxf.learn.evaluation import Prediction
@@ -52,8 +52,10 @@ class TableModel:
         labels = typed_labels(table.labels, team)
         model.estimator.fit(model.features(table.X), labels, sample_weight=table.weight)
         if baseline_points:
-            truth, count = model.codes(table.labels), len(model.classes_)
-            model.baselines = Baselines.fit(table.X, model._base(table.X), truth, weight, count, baseline_points, team)
+            data = TrainingSet(
+                table.X, model.codes(table.labels), weight, model.classes_, np.ones(len(model.classes_)), team
+            )
+            model.baselines = Baselines.fit(data, model._base(table.X), baseline_points)
         return model
 
     @property

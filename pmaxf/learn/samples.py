@@ -1,0 +1,45 @@
+"""Smaller training sets that stand for a whole one."""
+
+import dataclasses
+
+import numpy as np
+import scipy.sparse as sp
+
+from pmaxf.learn.base import TrainingSet
+from pmaxf.parallel.team import Team
+from pmaxf.rows.matrix import stack
+
+_GOLDEN = (5**0.5 - 1) / 2
+_SMALL_SET_ENTRIES = 100_000
+
+
+def sample_on_root(data: TrainingSet, most: int) -> TrainingSet:
+    """About `most` points of positive weight on the root, the same for any number of ranks. Collective.
+
+    A rare class keeps more than its share, at a weight that makes up for it. The other ranks get no points.
+    """
+    team, is_used = data.team, data.weight > 0
+    counts = team.sum(np.bincount(data.y[is_used], minlength=len(data.classes)))
+    usual = min(most / counts.sum(), 1.0)
+    rates = np.clip(most / (10 * len(counts)) / counts.clip(1), usual, 1.0)
+    # Multiples of the golden ratio spread evenly over sorted and periodic rows alike.
+    draws = (team.sum_before(len(data.y)) + np.arange(len(data.y))) * _GOLDEN
+    chosen = np.flatnonzero((draws - np.floor(draws) < rates[data.y]) & is_used)
+    X, y, weight = (stack(team.gather(part[chosen]) or [part[:0]]) for part in (data.X, data.y, data.weight))
+    return dataclasses.replace(data, X=X, y=y, weight=weight * usual / rates[y], team=Team())
+
+
+def merged(data: TrainingSet) -> TrainingSet:
+    """A small set in one process, sorted and with equal points made one. Any other set is left as it is.
+
+    A small problem often has many optima. This way the order of the points cannot choose among them, and a weight
+    of two means exactly what a repeated point does.
+    """
+    if data.team.size > 1 or np.prod(data.X.shape) > _SMALL_SET_ENTRIES:
+        return data
+    used = np.flatnonzero(data.weight)
+    X = (data.X.toarray() if sp.issparse(data.X) else data.X)[used]
+    keys = np.column_stack([data.y[used], X.reshape(len(X), -1)])
+    _, first, places = np.unique(keys, return_index=True, return_inverse=True, axis=0)
+    weight = np.bincount(places.ravel(), data.weight[used])
+    return dataclasses.replace(data, X=X[first], y=data.y[used[first]], weight=weight)
