@@ -3,25 +3,19 @@
 import numpy as np
 from scipy.optimize import brentq
 
-from pmaxf.parallel.team import Team
-
-_ENOUGH_POINTS = 50_000
 _LOG_RANGE = 12.0
 
 
-def fit_sharpness(scores: np.ndarray, truth: np.ndarray, weight: np.ndarray, team: Team) -> float:
-    """The factor t for which softmax(t·scores) is likeliest on these points. Collective."""
-    stride = 1 + team.sum(len(truth)) // _ENOUGH_POINTS
-    sample = slice(-team.sum_before(len(truth)) % stride, None, stride)
-    scores, truth, weight = scores[sample], truth[sample], weight[sample]
+def fit_sharpness(scores: np.ndarray, truth: np.ndarray, weight: np.ndarray) -> float:
+    """The factor t for which softmax(t·scores) is likeliest on these points."""
     scores = np.ascontiguousarray((scores - scores.max(axis=1, keepdims=True)).T)
     # Platt's correction: one pseudo-point spread over the classes keeps t finite when every call is right.
-    doubt = 1 / (team.sum(float(weight.sum())) + 2)
+    doubt = 1 / (weight.sum() + 2)
     target = (1 - doubt) * (np.arange(len(scores))[:, None] == truth) + doubt / len(scores)
 
     def slope(log_t: float) -> float:
         odds = np.exp(np.exp(log_t) * scores)
-        return team.sum(float(((odds / odds.sum(axis=0) - target) * scores).sum(axis=0) @ weight))
+        return float(((odds / odds.sum(axis=0) - target) * scores).sum(axis=0) @ weight)
 
     if slope(-_LOG_RANGE) >= 0 or slope(_LOG_RANGE) <= 0:
         return 1.0

@@ -39,14 +39,15 @@ class LinearClassifier(Classifier):
         if self.time_limit is not None:
             check_number("time_limit", self.time_limit)
         form, given = self._formulate(X, y, sample_weight)
-        data, seed = merged(given), int(check_random_state(self.random_state).randint(2**31 - 1))
+        data, origin = self._recentred(form, merged(given))
+        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         settings = {"seed": seed, "verbose": bool(self.verbose)}
         fitted = Fitter(form, data, self._problem(form, data), self.C, self.time_limit, **settings).fit(self.method)
         if not fitted.status.is_answer:
             warnings.warn(f"The solver stopped with status {fitted.status}.", ConvergenceWarning, stacklevel=2)
         sample = sample_on_root(data, _CALIBRATION_POINTS)
         final, self.elastic_stage_ = data.team.on_root(
-            lambda: [_calibrated(form, x, sample) for x in (fitted.x, fitted.elastic_x)]
+            lambda: [_calibrated(form, x, sample, origin) for x in (fitted.x, fitted.elastic_x)]
         )
         self.coef_, self.intercept_, self.sharpness_ = final
         self.status_ = str(fitted.status)
@@ -88,10 +89,15 @@ class LinearClassifier(Classifier):
     def _problem(self, form: LinearForm, data: TrainingSet) -> Problem:
         return build_problem(form, data)
 
+    def _recentred(self, form: LinearForm, data: TrainingSet) -> tuple[TrainingSet, np.ndarray]:
+        """The same problem about another origin, if there is a better one, and that origin. Collective."""
+        return data, np.zeros(form.width)
+
     def _scores(self, X: Any) -> np.ndarray:
         raise NotImplementedError
 
 
-def _calibrated(form: LinearForm, x: np.ndarray, sample: TrainingSet) -> tuple[np.ndarray, np.ndarray, float]:
-    parts = form.split(x)
-    return *parts, fit_sharpness(linear_scores(sample.X, *parts), sample.y, sample.weight, sample.team)
+def _calibrated(form: LinearForm, x: np.ndarray, sample: TrainingSet, origin: np.ndarray) -> tuple[Any, Any, float]:
+    coefficients, biases = form.split(x)
+    sharpness = fit_sharpness(linear_scores(sample.X, coefficients, biases), sample.y, sample.weight)
+    return coefficients, biases - coefficients @ origin if origin.any() else biases, sharpness

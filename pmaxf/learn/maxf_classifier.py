@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from pmaxf.learn.base import TrainingSet
 from pmaxf.learn.inequalities import LinearForm, linear_scores
 from pmaxf.learn.linear import LinearClassifier
+from pmaxf.learn.moments import median_and_deviation
+from pmaxf.learn.samples import sample_on_root
+
+_ORIGIN_POINTS = 1000
+_FAR = 30
 
 
 class MaxFClassifier(LinearClassifier):
@@ -53,6 +60,18 @@ class MaxFClassifier(LinearClassifier):
     def _formulate(self, X: Any, y: Any, sample_weight: Any) -> tuple[LinearForm, TrainingSet]:
         data = self._training_set(X, y, sample_weight)
         return LinearForm("full", data.X.shape[1], len(data.classes), bool(self.bias)), data
+
+    def _recentred(self, form: LinearForm, data: TrainingSet) -> tuple[TrainingSet, np.ndarray]:
+        # A feature far from zero, such as a date, would be all but the same column as the bias.
+        sample = sample_on_root(data, _ORIGIN_POINTS)
+        median, deviation = data.team.on_root(lambda: median_and_deviation(sample.X))
+        origin = np.where(form.bias & (np.abs(median) > _FAR * deviation), median, 0.0)
+        if not origin.any():
+            return data, origin
+        shift = origin.astype(data.X.dtype)
+        if sp.issparse(data.X):
+            shift = sp.csr_array(shift[None])[np.zeros(len(data.y), np.intp)]
+        return dataclasses.replace(data, X=data.X - shift), origin
 
     def _scores(self, X: Any) -> np.ndarray:
         return linear_scores(self._features(X), self.coef_, self.intercept_)
