@@ -36,6 +36,8 @@ _HOMES = {
     "MaxFClassifier": "pmaxf.learn.maxf_classifier",
     "write_report": "pmaxf.report.page",
     "SVC": "pmaxf.learn.svm.classifier",
+    "SpliceClassifier": "pmaxf.bio.splice.classifier",
+    "read_windows": "pmaxf.bio.splice.files",
     "save_model": "pmaxf.learn.model_file",
     "load_model": "pmaxf.learn.model_file",
 }

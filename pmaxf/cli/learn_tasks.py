@@ -33,6 +33,7 @@ TASKS = {
     ),
     "maxf": Task("learn_tables", "a linear classifier that minimises its errors", ("TableModel", "MaxFClassifier")),
     "svm": Task("learn_tables", "a support vector machine", ("TableModel", "SVC")),
+    "splice": Task("splice", "acceptor splice sites in DNA", ("SpliceClassifier",)),
 }
 
 

@@ -21,6 +21,12 @@ CLASSES = {
     "Evaluation": "pmaxf.learn.evaluation",
     "Performance": "pmaxf.learn.evaluation",
     "SVC": "pmaxf.learn.svm.classifier",
+    "SpliceClassifier": "pmaxf.bio.splice.classifier",
+    "Cut": "pmaxf.bio.splice.windows",
+    **dict.fromkeys(
+        ("ReadyFeatures", "GcContent", "MotifCounts", "Spectrum", "WeightedDegree", "Vocabulary"),
+        "pmaxf.bio.splice.features",
+    ),
 }
 
 _SEQUENCES = {"list": list, "tuple": tuple}

@@ -11,6 +11,7 @@ BLUE, RED, GREY = "#0072b2", "#d55e00", "#777777"
 # For each key of `Evaluation.extras`, a `module:function` under pmaxf.report that turns its value into Sections.
 EXTRAS = {
     "coefficients": "classifier:coefficient_sections",
+    "base_weights": "splice:base_weight_sections",
 }
 
 
