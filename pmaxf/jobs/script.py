@@ -53,12 +53,16 @@ def quote(word: object) -> str:
     return f"$'{''.join(plain)}'"
 
 
+def default_launcher() -> str:
+    """The mpiexec of this Python's environment, which matches its MPI library, or else that on PATH."""
+    return shutil.which("mpiexec", path=os.path.dirname(sys.executable)) or "mpiexec"
+
+
 def launcher(options: Options) -> list[str]:
     """The words that start the ranks. One rank needs none, and so no MPI library."""
     if options.total_ranks == 1:
         return []
-    beside_python = shutil.which("mpiexec", path=os.path.dirname(sys.executable))
-    program, *flags = options.launcher or (beside_python or "mpiexec",)
+    program, *flags = options.launcher or (default_launcher(),)
     if not (shutil.which(program) or options.modules or options.setup):
         raise InputError(
             f"Several ranks need {program}, which is not on PATH. Load your site's MPI module, "
