@@ -49,7 +49,7 @@ _LINEAR: dict[str, dict[str, Any]] = {
     "bias": {**_SWITCH, "help": "give each class a constant (default: yes)"},
 }
 _SOLVING: dict[str, dict[str, Any]] = {
-    "method": {"choices": ("maxf", "elastic", "paper"), "help": "how to treat rows that cannot hold (default: maxf)"},
+    "method": {"choices": ("maxf", "elastic", "search", "paper"), "help": "how to fit (default: maxf)"},
     "time_limit": {"type": float, "metavar": "SECONDS", "help": "the time allowed to one fit"},
 }
 CONSENSUS: dict[str, dict[str, Any]] = {
@@ -72,7 +72,7 @@ MODELS: dict[str, tuple[str, dict[str, dict[str, Any]]]] = {
     "svm": (
         "SVC",
         {
-            "kernel": {"choices": ("linear", "poly", "rbf", "sigmoid"), "help": "the kernel (default: rbf)"},
+            "kernel": {"help": "linear, poly, rbf (default), sigmoid, or a mix: '0.5*rbf + 0.5*normalized(poly)'"},
             "gamma": {"type": _gamma, "metavar": "G|scale|auto", "help": "the kernel's scale (default: scale)"},
             "degree": {"type": int, "help": "the polynomial kernel's degree (default: 3)"},
             "coef0": {"type": float, "help": "the constant of the polynomial and sigmoid kernels (default: 0)"},

@@ -24,7 +24,7 @@ def declare_train(parser: ArgumentParser, task: str) -> None:
     options.add_reading_options(parser.add_argument_group("reading"), training=True)
     model = parser.add_argument_group("model")
     options.add_options(model, options.MODELS[task][1])
-    meaning = "the cost of a violation (default: 1); an inner cross-validation chooses among several"
+    meaning = "the cost of a violation; an inner cross-validation chooses among several"
     model.add_argument("-C", "--C", type=options.listed(float), default=(), metavar="C,…", help=meaning)
     if task == "svm":
         model.add_argument("--standardize", action="store_true", help="give every feature the same spread")
@@ -151,6 +151,7 @@ def _training_outcome(model: TableModel, points: Points, seconds: float) -> Outc
         fields["set_aside"] = team.sum(len(estimator.set_aside_))
         text += "\n{status}: {training_accuracy:.2%} of them called correctly, {set_aside:,} set aside".format(**fields)
     stopped_short = fields.get("status", "optimal") not in ("optimal", "feasible")
+    stopped_short |= bool(getattr(estimator, "fit_status_", 0))
     return Outcome(fields | {"seconds": seconds}, text, 3 * stopped_short)
 
 

@@ -19,6 +19,7 @@ from pmaxf.model.problem import Problem
 from pmaxf.parallel.team import Team
 
 _LEAST_PROBABILITY = 1e-4
+_MANY_POINTS = 200_000
 
 
 class ConsensusClassifier(LinearClassifier):
@@ -124,7 +125,10 @@ class ConsensusClassifier(LinearClassifier):
         return LinearForm(self.coefficients_, data.X.shape[1], len(data.classes), bool(self.bias)), data
 
     def _problem(self, form: LinearForm, data: TrainingSet) -> Problem:
-        return build_problem(form, data, self._checked_parameters(), self.margin)
+        equations = self._checked_parameters()
+        # Seven digits are plenty for a probability, except beside the exact limits of equation 6.
+        is_compact = self.is_probability_.all() and 6 not in equations and data.team.sum(len(data.y)) > _MANY_POINTS
+        return build_problem(form, data, equations, self.margin, np.float32 if is_compact else None)
 
     def _scores(self, X: Any) -> np.ndarray:
         base = self.base_scores(X)

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 
 from pmaxf.learn.base import TrainingSet
 from pmaxf.model.problem import Problem
+from pmaxf.parallel.compiled import kernel
 from pmaxf.parallel.memory import require_memory
 
 _BLOCK_ENTRIES = 2**18
@@ -61,11 +62,9 @@ class LinearForm:
         return x[: self.n_coefficients].reshape(self.n_blocks, self.width), biases
 
     def rows(self, features: Any, contrast: np.ndarray) -> Any:
-        """For each point, the row a with a·x = Σ_k contrast_k · score_k."""
+        """For each point, the row a with a·x = Σ_k contrast_k · score_k. Not for the shared form."""
         free = contrast[:, self.free_classes]
-        if self.kind == "shared":
-            parts = [np.einsum("npk,nk->np", features, contrast)]
-        elif self._is_sparse(features):
+        if self._is_sparse(features):
             parts = [self._sparse_rows(features, contrast if self.kind == "per_class" else free)]
         elif self.kind == "per_class":
             parts = [(features.transpose(0, 2, 1) * contrast[:, :, None]).reshape(-1, self.n_coefficients)]
@@ -90,19 +89,23 @@ class LinearForm:
 def linear_scores(features: Any, coefficients: np.ndarray, biases: np.ndarray) -> np.ndarray:
     """Points × classes, from the parts of `LinearForm.split`."""
     if features.ndim == 3:
-        _, width, n_classes = features.shape
-        scores = np.einsum("npk,kp->nk", features, np.broadcast_to(coefficients, (n_classes, width)))
+        count, width, n_classes = features.shape
+        spread = np.broadcast_to(coefficients, (n_classes, width)).T[:, :, None] * np.eye(n_classes)
+        scores = _product(features.reshape(count, width * n_classes), spread.reshape(-1, n_classes))
     else:
-        scores = features @ coefficients.T
+        scores = _product(features, coefficients.T)
         scores = np.column_stack([np.zeros(len(scores)), scores]) if len(coefficients) == 1 else scores
     scores[:, -len(biases) :] += biases
     return scores
 
 
 def build_problem(
-    form: LinearForm, data: TrainingSet, equations: tuple[int, ...] = (7,), margin: float = 1.0
+    form: LinearForm, data: TrainingSet, equations: tuple[int, ...] = (7,), margin: float = 1.0, dtype: Any = None
 ) -> Problem:
-    """The paper's equations 5, 6 and 7 for this rank's points, each point's rows together. Collective."""
+    """The paper's equations 5, 6 and 7 for this rank's points, each point's rows together. Collective.
+
+    Shared coefficients' rows are stored as `dtype`, if it is given.
+    """
     features, count, n_classes = data.X, len(data.y), form.n_classes
     contrasts = np.concatenate([_contrasts(equation, n_classes) for equation in equations], axis=1)
     contrasts, per_point = contrasts.astype(features.dtype), contrasts.shape[1]
@@ -118,12 +121,44 @@ def build_problem(
     step = max(1, int(_BLOCK_ENTRIES / (per_point * (per_row + 1) * n_classes)))
     blocks = [slice(start, start + step) for start in range(0, max(count, 1), step)]
     limits = [_limits(equation, data, margin, blocks) for equation in equations]
+    if form.kind == "shared":
+        matrix = np.empty((count * per_point, form.n), dtype or features.dtype)
+        _fill_shared_rows(np.ascontiguousarray(features), data.y, contrasts, matrix)
+    else:
+        matrix = _stacked(rows_of, blocks, count * per_point)
     return Problem(
-        _stacked(rows_of, blocks, count * per_point),
+        matrix,
         np.hstack(limits).ravel() if 6 in equations else margin,
         weight=np.repeat(data.weight, per_point),
         comm=data.team,
     )
+
+
+def _product(features: Any, matrix: np.ndarray) -> np.ndarray:
+    if sp.issparse(features) or features.dtype == matrix.dtype:
+        return features @ matrix
+    blocks = np.array_split(features, 1 + features.size // _BLOCK_ENTRIES)  # NumPy would widen all of it at once
+    return np.concatenate([block @ matrix for block in blocks])
+
+
+@kernel
+def _fill_shared_rows(scores: np.ndarray, truth: np.ndarray, contrasts: np.ndarray, out: np.ndarray) -> None:
+    count, width, n_classes = scores.shape
+    per_point, n_biases = contrasts.shape[1], out.shape[1] - width
+    total = np.empty(width)
+    for point in range(count):
+        for number in range(per_point):
+            row = point * per_point + number
+            total[:] = 0.0
+            for k in range(n_classes):
+                sign = contrasts[truth[point], number, k]
+                if sign:
+                    for at in range(width):
+                        total[at] += sign * scores[point, at, k]
+                if k >= n_classes - n_biases:
+                    out[row, width + k - n_classes + n_biases] = sign
+            for at in range(width):
+                out[row, at] = total[at]
 
 
 def _contrasts(equation: int, n_classes: int) -> np.ndarray:

@@ -57,7 +57,8 @@ class LinearClassifier(Classifier):
 
     def inequalities(self, X: Any, y: Any, sample_weight: Any = None) -> Problem:
         """The rows that `fit` would try to satisfy. The unknowns are `coef_`, flattened, and then `intercept_`."""
-        return self._problem(*self.__sklearn_clone__()._formulate(X, y, sample_weight))
+        unfitted = self.__sklearn_clone__()
+        return unfitted._problem(*unfitted._formulate(X, y, sample_weight))
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Points × classes or, for two classes, the second one's score less the first's."""
