@@ -43,7 +43,9 @@ def factor(gram: Gram, rank: int, team: Team) -> tuple[np.ndarray, float] | None
             break
         new = gram.block(rows[pivots], share) * scale[share] * scale[rows[pivots], None]
         new -= known[pivots] @ columns[:found]
-        new = columns[found : found + len(pivots)] = solve_triangular(triangle, new, lower=True, check_finite=False)
+        new = solve_triangular(triangle, new, lower=True, check_finite=False)
+        new[np.abs(new) < _ERROR / 100] = 0.0  # rounding, as above the diagonal
+        columns[found : found + len(pivots)] = new
         found += len(pivots)
         residual -= team.concatenate(np.einsum("ij,ij->j", new, new))
     if found > rank or residual.min() <= _INDEFINITE:
