@@ -6,7 +6,8 @@ from contextlib import ExitStack, closing, contextmanager
 import numpy as np
 
 from pmaxf.feasibility.slacks import Slacks, T
-from pmaxf.ipm.newton import NewtonSystem, open_system
+from pmaxf.ipm.backends import open_system
+from pmaxf.ipm.system import NewtonSystem
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Status
 from pmaxf.model.run import Run

@@ -6,6 +6,7 @@ import numpy as np
 import qdldl
 import scipy.sparse as sp
 
+from pmaxf.ipm.system import Stability
 from pmaxf.parallel.compiled import kernel
 from pmaxf.rows.scaled import ScaledRows
 
@@ -14,6 +15,8 @@ _SURELY_CHEAP = 600  # a dense block of this order factors in hundredths of a se
 
 class GatheredLDL:
     """The root holds and factors [[diag(h), Aᵀ], [A, −diag(θ)]]."""
+
+    stability = Stability.NEEDS_MARGIN
 
     def __init__(self, matrix: ScaledRows) -> None:
         self._team, self._n = matrix.rows.team, matrix.rows.n
@@ -28,13 +31,13 @@ class GatheredLDL:
     def solve(self, f: np.ndarray, g: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         parts, shares = self._team.gather(g), None
         if self._team.is_root:
-            solution = self._solver.solve(np.concatenate([f, *parts]))
+            solution = self._solve(np.concatenate([f, *parts]))
             dx, dy = solution[: self._n], -solution[self._n :]
             shares = [(dx, dy)] if self._team.size == 1 else [(dx, share) for share in np.split(dy, self._ends)]
         return self._team.scatter(shares)
 
     def close(self) -> None:
-        self._solver = None
+        """Nothing outlives the object."""
 
     def _factor(self, diagonal: np.ndarray) -> bool:
         self._upper.data[self._upper.indptr[1:] - 1] = diagonal
@@ -45,6 +48,26 @@ class GatheredLDL:
                 self._solver.update(self._upper, upper=True)
         except RuntimeError:  # a zero pivot
             return False
+        self._solve = self._solver.solve
+        return True
+
+
+class GatheredLU(GatheredLDL):
+    """The same with SuperLU's pivoting: several times slower, but stable with next to no regularisation."""
+
+    stability = Stability.ALWAYS
+
+    def _factor(self, diagonal: np.ndarray) -> bool:
+        from scipy.sparse.linalg import splu
+
+        self._upper.data[self._upper.indptr[1:] - 1] = diagonal / 2
+        scale = 1 / np.sqrt(np.maximum(np.abs(diagonal), 1.0))
+        whole = sp.diags_array(scale) @ (self._upper + self._upper.T) @ sp.diags_array(scale)
+        try:
+            factors = splu(sp.csc_array(whole), diag_pivot_thresh=0.01)
+        except RuntimeError:  # exactly singular
+            return False
+        self._solve = lambda right: scale * factors.solve(scale * right)
         return True
 
 

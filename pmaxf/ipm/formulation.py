@@ -6,6 +6,7 @@ import numpy as np
 
 from pmaxf.ipm import pairs
 from pmaxf.ipm.kinks import Kinks
+from pmaxf.ipm.regularised import RegularisedSystem
 
 import os
 
@@ -52,7 +53,7 @@ class Formulation:
 
     def __init__(self, kinks: Kinks, least_cost: float, regularisation: float) -> None:
         self.kinks, self.team, self._least_cost = kinks, kinks.team, least_cost
-        self._regularisation = regularisation
+        self._system = RegularisedSystem(kinks, regularisation)
         self._has_pair = np.isfinite([kinks.low, kinks.high])
         self._pair_count = max(self.team.sum(int(self._has_pair.sum())), 1)
         self._is_quadratic = bool(kinks.q.any())
@@ -128,23 +129,17 @@ class Formulation:
         return self._measure
 
     def factor(self, point: Point) -> bool:
-        self._theta = pairs.diagonal(point.slack, point.room)
-        for boost in (1.0, 1e2, 1e4):
-            rho = boost * self._regularisation * T("RHO", 1)
-            delta = boost * self._regularisation
-            theta = self._theta.copy()
-            theta[: self.kinks.row_count] += delta
-            if self.kinks.factor(self.kinks.q + rho, theta):
-                return True
-        return False
+        measure = self._measure
+        floor = min(1e-3 * measure.gap, 1e-6) + T("FLO", 1e-13)
+        allowed_f = (T("RF", 0.05) * measure.dual + floor) * self._column_size
+        allowed_g = (T("RF", 0.05) * measure.residual + floor) * self._row_size
+        return self._system.factor(pairs.diagonal(point.slack, point.room), allowed_f, allowed_g)
 
     def direction(self, point: Point, aim: np.ndarray | None = None, refine: bool = False) -> Direction:
         """The Newton step towards products of `aim`; by default zero, the predictor."""
         aim = self._no_aim if aim is None else aim
         g = pairs.right_side(self._deficit, point.room, aim)
-        dx, dy = self.kinks.solve(self._dual_residual, g)
-        if refine:
-            dx, dy = self._refine(g, dx, dy)
+        dx, dy = (self._system.solve if refine else self.kinks.solve)(self._dual_residual, g)
         change, *used = pairs.slack_step(point.slack, point.room, aim, dy)
         primal, dual = 1 / np.maximum(self.team.max(np.array(used)), 0.5)
         if self._is_quadratic:
@@ -170,23 +165,3 @@ class Formulation:
         primal, dual = min(1.0, fraction * step.primal), min(1.0, fraction * step.dual)
         pairs.advance(point.slack, point.room, step.change, step.dy, primal, dual)
         return Point(point.x + primal * step.dx, point.y + dual * step.dy, point.slack, point.room)
-
-    def _refine(self, g: np.ndarray, dx: np.ndarray, dy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Iterative refinement against the system without regularisation, until its error no longer limits progress."""
-        kinks, measure = self.kinks, self._measure
-        floor = min(1e-3 * measure.gap, 1e-6) + 1e-13
-        allowed = np.array([T("RF", 0.05) * measure.dual + floor, T("RF", 0.05) * measure.residual + floor])
-        best = np.inf, dx, dy
-        for _ in range(int(T("NR", 5))):
-            f_error = self._dual_residual - kinks.q * dx + kinks.combine(dy)
-            g_error = g - kinks.dot(dx) - self._theta * dy
-            errors = np.max(np.abs(f_error) / self._column_size), np.max(np.abs(g_error) / self._row_size, initial=0.0)
-            error = self.team.max(float(np.max(errors / allowed)))
-            progressing = error < T("RP", 0.7) * best[0]
-            if error < best[0]:
-                best = error, dx, dy
-            if error <= 1 or not progressing:
-                break
-            more_x, more_y = kinks.solve(f_error, g_error)
-            dx, dy = dx + more_x, dy + more_y
-        return best[1:]

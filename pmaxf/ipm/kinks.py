@@ -8,7 +8,8 @@ from types import TracebackType
 
 import numpy as np
 
-from pmaxf.ipm.newton import open_system
+from pmaxf.ipm.backends import open_system
+from pmaxf.ipm.system import Stability
 from pmaxf.model.problem import Problem
 from pmaxf.model.run import Run
 from pmaxf.model.units import Units
@@ -18,7 +19,7 @@ from pmaxf.rows.scaled import ScaledRows
 class Kinks:
     """Vectors of kinks hold this rank's rows and then the bounds. Methods are collective unless they only unscale."""
 
-    def __init__(self, problem: Problem, units: Units, run: Run) -> None:
+    def __init__(self, problem: Problem, units: Units, run: Run, pivoting: bool = False) -> None:
         self.team, self.n, self.run = problem.team, problem.n, run
         self._problem, self._cost = problem, units.cost
         self.is_fixed = problem.lower == problem.upper
@@ -45,7 +46,11 @@ class Kinks:
         self.row_count = len(self.row)
         self.c, self.q = problem.c * column / units.cost, problem.q * column**2 / units.cost
         self.offset = float(problem.offset + fixed_x @ (problem.c + problem.q * fixed_x / 2)) / units.cost
-        self._system = open_system(self.matrix, self.is_equality[: self.row_count], run)
+        self._system = open_system(self.matrix, self.is_equality[: self.row_count], run, pivoting)
+        stability = self._system.stability
+        self._is_fragile = self.is_equality[: self.row_count] & (stability != Stability.ALWAYS)
+        self._is_fragile |= stability == Stability.NEEDS_MARGIN
+        self._any_fragile = self.team.any(self._is_fragile.any())
 
     def __enter__(self) -> "Kinks":
         return self
@@ -67,6 +72,13 @@ class Kinks:
         self._bound_d = 1 / theta[self.row_count :]
         h = self.team.broadcast_into(h + self.is_fixed + self._onto_columns(self._bound_d))
         return self._system.factor(h, theta[: self.row_count])
+
+    def stiffness(self, h: np.ndarray, theta: np.ndarray) -> np.ndarray:
+        """For the rows whose θ must not be too small beside it, the diagonal of A·H⁻¹·Aᵀ; zero for the others."""
+        if not self._any_fragile:
+            return np.zeros(self.row_count)
+        h = self.team.broadcast_into(h + self._onto_columns(1 / theta[self.row_count :]))
+        return self.matrix.rows.square_dot(self._column**2 / h) * self.matrix.row_scale**2 * self._is_fragile
 
     def solve(self, f: np.ndarray, g: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Only the root's f is read."""

@@ -21,7 +21,8 @@ class Effort:
     gap: float
     objective_error: float = np.inf
     """A further limit on the gap, absolute and in natural units."""
-    regularisation: float = T("REG", 1e-8)
+    regularisation: float = T("REG", 1e-12)
+    pivoting: bool = False
     patience: int = 15
     """Iterations without progress that count as a stall."""
 
@@ -36,7 +37,7 @@ def interior_point(
     problem: Problem, units: Units, run: Run, effort: Effort, start: np.ndarray | None = None
 ) -> Solution:
     """Iterate on all of a problem's rows and return the best point. `inaccurate` means a stall. Collective."""
-    with Kinks(problem, units, run) as kinks:
+    with Kinks(problem, units, run, effort.pivoting) as kinks:
         form = Formulation(kinks, units.least_cost / units.cost, effort.regularisation)
         point = form.starting_point(None if start is None else kinks.scale(start))
         if point is None:

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 import numpy as np
 from scipy.linalg import lapack
 
+from pmaxf.ipm.system import Stability
 from pmaxf.parallel.threads import blas_threads, thread_count
 from pmaxf.rows.scaled import ScaledRows
 
@@ -14,6 +15,8 @@ _THREADED_COLUMNS = 1000
 
 class NormalEquations:
     """Only the root factors. A near-singular Cholesky can pass on one processor and fail on another."""
+
+    stability = Stability.WITHOUT_EQUALITIES
 
     def __init__(self, matrix: ScaledRows) -> None:
         self._matrix, self._team = matrix, matrix.rows.team

@@ -16,7 +16,6 @@ from pmaxf.model.run import Run
 from pmaxf.model.units import Units, natural_units
 from pmaxf.ipm.formulation import T
 
-_OTHER_REGULARISATIONS = (1e-7, 1e-13) if T("LAD", 1) else ()
 
 
 def optimize(problem: Problem, run: Run, start: np.ndarray | None = None) -> Solution:
@@ -65,11 +64,11 @@ def _on_all_rows(
     problem: Problem, run: Run, start: np.ndarray | None, tolerance: float, certify: bool, attempts: int = 3
 ) -> Solution:
     units, presolved = _presolve(problem, run)
-    effort = Effort(residual=0.3 * tolerance, gap=0.3 * tolerance)
-    efforts = [effort] + [
-        Effort(0.03 * tolerance, 0.03 * tolerance, regularisation, patience=30)
-        for regularisation in _OTHER_REGULARISATIONS
-    ]
+    effort = Effort(residual=0.3 * tolerance, gap=0.3 * tolerance, patience=int(T("PA", 15)) if certify else 50)
+    careful = Effort(0.03 * tolerance, 0.03 * tolerance, regularisation=T("R2", 1e-16), pivoting=True, patience=50)
+    efforts = [effort, careful, dataclasses.replace(careful, regularisation=1e-8, pivoting=False)]
+    if not T("LAD", 1): efforts = efforts[:1]
+    if T("LAD", 1) == 2: efforts = efforts[1:2]
     best, least_error = None, np.inf
     for attempt, effort in enumerate(efforts[:attempts]):
         solution = interior_point(presolved.problem, presolved.units, run, effort, None if attempt else start)

@@ -12,6 +12,7 @@ from pmaxf.parallel.team import Team
 
 _DATA_PULL = 0.25  # the weight of b and c against one entry of A
 _SAMPLE = 20_000
+_NOISE = 1e-13  # an entry this small beside both its row and its column is a rounding error, and sets no scale
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,8 @@ class Units:
 def natural_units(problem: Problem, quick: bool = False) -> Units:
     """`weight` must be explicit. `quick` spares a large tall matrix any further pass. Collective."""
     rows, team = problem.rows, problem.team
-    if problem.m >= 10 * problem.n and rows.entries > 50_000:
+    is_tall = problem.m >= 10 * problem.n and rows.entries > 50_000
+    if is_tall or (rows.entries > 2_000_000 and _fill(problem) > 0.2):
         # Every column meets many rows, so alternate norms settle at once.
         column, row = 1 / _or_one(rows.column_norms), rows.influence
         sweeps = 0 if quick else 2
@@ -62,24 +64,37 @@ def natural_units(problem: Problem, quick: bool = False) -> Units:
     return Units(row, team.broadcast_into(column), present[0], min(present))
 
 
+def _fill(problem: Problem) -> float:
+    return problem.team.sum(problem.rows.pattern_dot(np.ones(problem.n)).sum()) / (problem.m * problem.n)
+
+
 def _geometric_column_units(problem: Problem) -> np.ndarray:
     """Curtis and Reid's scaling: least squares on the logarithms of the entries of A, b and c."""
-    rows, n = problem.rows, problem.n
-    row_logs, column_logs = rows.log_sums()
+    team, n, matrix = problem.team, problem.n, problem.rows.to_sparse()
+    row, size = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr)), np.abs(matrix.data)
+    beside = np.minimum(np.bincount(row, size)[row], problem.rows.column_norms[matrix.indices])
+    is_real = size > _NOISE * beside
+    row, column, entry_logs = row[is_real], matrix.indices[is_real], np.log(size[is_real])
+
+    def by_row(values: np.ndarray | None) -> np.ndarray:
+        return np.bincount(row, values, matrix.shape[0])
+
+    def by_column(values: np.ndarray | None) -> np.ndarray:
+        return team.sum(np.bincount(column, values, n).astype(np.float64))
+
     limit = _nearer_limit(problem.b, problem.b_upper)
     has_limit, has_cost = _DATA_PULL * (limit > 0), _DATA_PULL * (problem.c != 0)
-    row_count = _or_one(rows.pattern_dot(np.ones(n)) + has_limit)
-    column_count = rows.pattern_combine(np.ones(len(rows))) + has_cost
+    row_count, column_count = _or_one(by_row(None) + has_limit), by_column(None) + has_cost
     cost_share = has_cost / (has_cost.sum() or 1.0)
 
     def imbalance(logs: np.ndarray, in_rows: np.ndarray | float, costs: np.ndarray | float) -> np.ndarray:
         """Each column's sum of scaled logarithms once every row, and the cost, is balanced."""
-        row_means = (rows.pattern_dot(logs) + in_rows) / row_count
-        return column_count * logs - rows.pattern_combine(row_means) + has_cost * (costs - cost_share @ (logs + costs))
+        row_means = (by_row(logs[column]) + in_rows) / row_count
+        return column_count * logs - by_column(row_means[row]) + has_cost * (costs - cost_share @ (logs + costs))
 
     logs, diagonal = np.zeros(n), _or_one(column_count)
-    known = row_logs + has_limit * np.log(_or_one(limit))
-    residual = -column_logs - imbalance(logs, known, np.log(_or_one(np.abs(problem.c))))
+    known = by_row(entry_logs) + has_limit * np.log(_or_one(limit))
+    residual = -by_column(entry_logs) - imbalance(logs, known, np.log(_or_one(np.abs(problem.c))))
     direction, previous = np.zeros(n), 1.0
     for _ in range(200):  # conjugate gradients
         scaled = residual / diagonal

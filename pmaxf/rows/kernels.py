@@ -114,20 +114,6 @@ def combine(block: Any, index: np.ndarray, start: int, stop: int, y: np.ndarray,
 
 
 @kernel
-def log_sums(block: Any, index: np.ndarray, by_row: np.ndarray, by_column: np.ndarray) -> None:
-    """Add the logarithm of each nonzero's magnitude to its row and its column."""
-    for position in range(len(by_row)):
-        i = _row(index, position)
-        first, last = _span(block, i)
-        for k in range(first, last):
-            j, value = _entry(block, i, k)
-            if value != 0.0:
-                size = np.log(abs(value))
-                by_row[position] += size
-                by_column[j] += size
-
-
-@kernel
 def scale_rows(block: Any, index: np.ndarray, start: int, stop: int, d: np.ndarray, out: np.ndarray) -> None:
     """Write √d times each row into `out`, which must start as zeros if the rows are sparse."""
     for position in range(start, stop):

@@ -79,10 +79,6 @@ class Rows:
         """`dot` with every nonzero read as one."""
         return self._dot(x, kernels.PATTERN)
 
-    def pattern_combine(self, y: np.ndarray) -> np.ndarray:
-        """`combine` with every nonzero read as one. Collective."""
-        return self.team.sum(self._combine(y, kernels.PATTERN))
-
     def square_dot(self, x: np.ndarray) -> np.ndarray:
         """`dot` with every entry squared."""
         return self._dot(x, kernels.SQUARES)
@@ -90,12 +86,6 @@ class Rows:
     def square_combine(self, y: np.ndarray) -> np.ndarray:
         """`combine` with every entry squared: the diagonal of AᵀDA. Collective."""
         return self.team.sum(self._combine(y, kernels.SQUARES))
-
-    def log_sums(self) -> tuple[np.ndarray, np.ndarray]:
-        """Σ log|a_ij| over the nonzeros of each of this rank's rows, and of each column. Collective."""
-        by_row, by_column = np.zeros(len(self)), np.zeros(self.n)
-        kernels.log_sums(*self._operands, by_row, by_column)
-        return by_row, self.team.sum(by_column)
 
     def gram(self, d: np.ndarray) -> np.ndarray:
         """AᵀDA for d ≥ 0. Collective."""
@@ -116,6 +106,12 @@ class Rows:
     def stored(self) -> Any:
         """The rows in view as an array or `csr_array` of the stored dtype; a copy only if this is a view."""
         return self.matrix if self.index is None else self.matrix[self.index]
+
+    def to_sparse(self) -> sp.csr_array:
+        """The rows in view as a new float64 matrix."""
+        stored = self.stored()
+        is_readable = self.is_sparse or stored.dtype != np.float16
+        return sp.csr_array(stored if is_readable else stored.astype(np.float32), dtype=np.float64, copy=True)
 
     def compact(self) -> Rows:
         """The same rows next to each other in memory."""

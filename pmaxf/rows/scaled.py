@@ -35,8 +35,7 @@ class ScaledRows:
 
     def to_sparse(self) -> sp.csr_array:
         """This rank's scaled rows as a new matrix."""
-        stored = self.rows.stored()
-        matrix = sp.csr_array(stored if self.rows.is_sparse else stored.astype(np.float64), dtype=np.float64, copy=True)
+        matrix = self.rows.to_sparse()
         matrix.data *= np.repeat(self.row_scale, np.diff(matrix.indptr))
         matrix.data *= self.column_scale[matrix.indices]
         matrix.eliminate_zeros()

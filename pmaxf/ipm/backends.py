@@ -1,13 +1,13 @@
-"""The Newton system that every iteration solves, and the choice of what factors it."""
+"""The choice of what factors the Newton system."""
 
 from importlib.util import find_spec
-from typing import Protocol
 
 import numpy as np
 
 from pmaxf.errors import InputError
 from pmaxf.ipm import augmented
 from pmaxf.ipm.normal import NormalEquations
+from pmaxf.ipm.system import NewtonSystem
 from pmaxf.model.run import Run
 from pmaxf.parallel.memory import require_memory
 from pmaxf.rows.scaled import ScaledRows
@@ -16,28 +16,21 @@ _INSTALL_PETSC = "Install it with `conda install -c conda-forge petsc4py`, or fr
 _MOST_DENSE_COLUMNS = 10_000
 _MOST_GATHERED_ENTRIES = 3_000_000
 _MOST_QDLDL_FLOPS = 3e10
+_MOST_PIVOTED_ENTRIES, _MOST_PIVOTED_FLOPS = 300_000, 1e9
 # Rough speeds of one core in flops a second. Only their ratios matter.
 _LAPACK_SPEED, _QDLDL_SPEED, _MUMPS_SPEED = 4e10, 3e9, 1.5e10
 _MUMPS_SECONDS_PER_ENTRY = 6e-7
 
 
-class NewtonSystem(Protocol):
-    """diag(h)·dx − Aᵀdy = f and A·dx + diag(θ)·dy = g, for positive h and θ. Every call is collective.
+def open_system(matrix: ScaledRows, is_equality: np.ndarray, run: Run, pivoting: bool = False) -> NewtonSystem:
+    """The back end that the settings name, or the one expected to be fastest. Collective.
 
-    h and dx are the same on all ranks, and only the root's f is read. θ, g and dy cover this rank's rows.
+    With `pivoting`, a problem that one rank can hold gets a slower factorisation that is always stable.
     """
-
-    def factor(self, h: np.ndarray, theta: np.ndarray) -> bool:
-        """False, on every rank, if the matrix was too near singular."""
-
-    def solve(self, f: np.ndarray, g: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
-
-    def close(self) -> None: ...
-
-
-def open_system(matrix: ScaledRows, is_equality: np.ndarray, run: Run) -> NewtonSystem:
-    """The back end that the settings name, or the one expected to be fastest. Collective."""
     rows = matrix.rows
+    if pivoting and run.settings.backend != "petsc" and _suits_pivoting(matrix):
+        run.mention("Newton systems: SuperLU, with pivoting")
+        return augmented.GatheredLU(matrix)
     backend = _fastest(matrix) if run.settings.backend == "auto" else run.settings.backend
     run.mention(f"Newton systems: {backend}")
     if backend == "lapack":
@@ -51,6 +44,12 @@ def open_system(matrix: ScaledRows, is_equality: np.ndarray, run: Run) -> Newton
     from pmaxf.ipm.petsc import PetscSystem
 
     return PetscSystem(matrix, is_equality)
+
+
+def _suits_pivoting(matrix: ScaledRows) -> bool:
+    rows = matrix.rows
+    is_small = rows.entries + rows.m + rows.n <= _MOST_PIVOTED_ENTRIES
+    return is_small and augmented.factor_flops(matrix) <= _MOST_PIVOTED_FLOPS
 
 
 def _fastest(matrix: ScaledRows) -> str:
