@@ -56,7 +56,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         with team.together(), _as_input_error():
             if y is None:
                 raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-            X = validate_data(self, X, ensure_min_samples=int(team.size == 1), **_FEATURES)
+            if not self._is_plain(X):
+                X = validate_data(self, X, ensure_min_samples=int(team.size == 1), **_FEATURES)
+            self.n_features_in_ = X.shape[1]
             X, y = self._finite(X), _checked_labels(y, X.shape[0])
             weight = _checked_weights(sample_weight, X)
         columns = X.shape[1], list(getattr(self, "feature_names_in_", ()))
@@ -74,8 +76,15 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _features(self, X: Any) -> Any:
         """Check the argument of `predict` against the training columns. Not collective."""
         check_is_fitted(self)
+        if self._is_plain(X) and (X := self._finite(X)).shape[1] == self.n_features_in_:
+            return X
         with _as_input_error():
             return self._finite(validate_data(self, X, reset=False, ensure_min_samples=0, **_FEATURES))
+
+    def _is_plain(self, X: Any) -> bool:
+        """Whether scikit-learn's checks, which outlast the fit of a small set, would find nothing to do."""
+        is_matrix = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype in _FEATURES["dtype"]
+        return is_matrix and not hasattr(self, "feature_names_in_")
 
     def _finite(self, X: Any) -> Any:
         X = as_matrix(X)
@@ -146,6 +155,8 @@ def _as_input_error() -> Iterator[None]:
 
 
 def _checked_labels(y: Any, count: int) -> np.ndarray:
+    if type(y) is np.ndarray and y.shape == (count,) and y.dtype.kind in "biuU":
+        return y
     y = column_or_1d(y, warn=True)
     if len(y) != count:
         raise InputError(f"X has {count} rows but y has {len(y)} labels; give one label for each row.")

@@ -198,8 +198,6 @@ class SVC(Classifier):
 
     def _decide(self, X: Any, reduce: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """`reduce` of the pairs' decision values, a batch of points at a time."""
-        if self.kernel == "precomputed" and isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype == np.float64:
-            self._finite(X)  # scikit-learn expects a NaN to be reported before a wrong width
         X = self._features(X)
         if X.shape[0] == 0:
             return reduce(np.empty((0, len(self.intercept_))))
