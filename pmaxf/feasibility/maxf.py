@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from pmaxf.feasibility.paper import best_multiple, centre_and_gain
+from pmaxf.feasibility.search.driver import search
 from pmaxf.ipm.optimize import optimize
 from pmaxf.ipm.solution import Solution
 from pmaxf.model import optimality
@@ -34,15 +35,23 @@ def maxf(
             violated = violated_rows(stated, first.x, run.settings.tolerance)
             proof = {"certificate": first.certificate, "z": first.z}
             return run.finish(problem, "maxf", first.status, violated, x=first.x, objective=np.inf, **proof)
+        began = run.seconds
         x = centre_and_gain(stated, best_multiple(stated, first.x), run)
-        return _report(stated, run, x, lower_bound=0.0)
+        if run.settings.method == "paper":
+            return _report(stated, run, x, lower_bound=0.0)
+        centring = problem.team.max(min(2 * (run.seconds - began) + 0.1, (run.settings.time_limit or 0.0) / 3))
+        with run.phase("search"):
+            found, lower_bound = search(stated, run, [x], reserve=centring)
+        return _report(stated, run, x if found is x else centre_and_gain(stated, found, run), lower_bound)
 
 
 def _first_point(problem: Problem, run: Run, start: np.ndarray | None) -> Solution:
     """The elastic optimum, or the point nearest to `start` that keeps the hard rows and bounds."""
-    if start is None:
-        with run.quietly():  # its objective is not the count, and its points are no place to resume from
-            return optimize(problem, run)
+    if start is None or run.state.get("elastic unfinished"):
+        with run.quietly():  # its objective is not the count
+            solution = optimize(problem, run, start)
+        run.state["elastic unfinished"] = solution.status == Status.INTERRUPTED
+        return solution
     units, x = natural_units(problem, quick=True), np.clip(start, problem.lower, problem.upper)
     if optimality.primal_error(problem, units, x, problem.rows.dot(x)) <= run.settings.tolerance:
         return Solution(Status.FEASIBLE, x)

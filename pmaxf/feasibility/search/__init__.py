@@ -1,0 +1,1 @@
+"""The search for fewer violated rows than the paper's method leaves."""

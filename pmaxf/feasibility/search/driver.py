@@ -1,0 +1,72 @@
+"""`search`: run the moves until the answer is proved, the work stops paying, or the time is up."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pmaxf.feasibility.search.bound import hopeless_rows
+from pmaxf.feasibility.search.gathering import best_of_ranks, gathered
+from pmaxf.feasibility.search.incumbent import Incumbent
+from pmaxf.feasibility.search.plan import is_small, plan
+from pmaxf.feasibility.search.work import SLICE, advance
+from pmaxf.model.problem import Problem
+from pmaxf.model.run import Run
+from pmaxf.model.violation import violated_weight
+
+_PATIENCE = 3.0  # the search may last this many times as long as it took to make its last real gain
+_REAL_GAIN = 2e-4
+_QUIET_SECONDS = 2.0  # the longest gap between records, which are what checkpoints save
+
+
+def search(problem: Problem, run: Run, starts: Sequence[np.ndarray], reserve: float = 0.0) -> tuple[np.ndarray, float]:
+    """A point no worse than the first of `starts`, and a lower bound on the violated weight. Collective.
+
+    The problem has explicit weights and no objective. `reserve` seconds of a time limit are left unused.
+    """
+    team, limit = problem.team, run.settings.time_limit
+    best = Incumbent(problem, run, starts[0])
+    for x in starts[1:]:
+        best.offer(x)
+    best.bound = violated_weight(problem, hopeless_rows(problem, best.tolerance) & (problem.weights(1.0) < np.inf))
+    best.bound = max(best.bound, run.state.get("lower bound", 0.0))
+    if best.is_proved or run.should_stop():
+        return best.x, best.bound
+
+    mine = Incumbent(gathered(problem), run, best.x) if team.size > 1 and is_small(problem) else best
+    work, last_gain = run.state.get("work", 0.0), run.state.get("last gain", 0.0)
+    own_rng = np.random.default_rng([run.settings.seed, int(work), 1 + team.rank])
+    rng = np.random.default_rng([run.settings.seed, int(work), 0]) if mine is best else own_rng
+    stage, least_work, most_work = plan(mine, rng, own_rng)
+    recorded = milestone = best.weight
+    recorded_at = run.seconds
+    while not best.is_proved and not run.should_stop():
+        now, quiet = team.max(np.array([run.seconds, run.seconds - recorded_at]))
+        if limit is None or limit == np.inf:
+            if work >= min(most_work, max(least_work, _PATIENCE * last_gain)):
+                break
+        elif now >= limit - reserve:
+            break
+        done, ended = advance(stage, min(SLICE / 2, max(work / 4, 1e6)))
+        done, going = team.max(np.array([done, not ended], np.float64))
+        work += float(done)
+        if mine is not best:
+            _share(best, mine)
+        if best.weight < milestone * (1 - _REAL_GAIN):
+            milestone, last_gain = best.weight, work
+        run.state |= {"work": work, "last gain": last_gain, "lower bound": float(best.bound)}
+        if best.weight < recorded or quiet > _QUIET_SECONDS:
+            run.record("search", best.x, objective=best.weight, n_violated=team.sum(int(best.violated.sum())))
+            recorded, recorded_at = best.weight, run.seconds
+        if not going:
+            break
+    return best.x, float(best.bound)
+
+
+def _share(best: Incumbent, mine: Incumbent) -> None:
+    """Bring the best point of any rank's own search to all of them."""
+    team = best.problem.team
+    best.bound = mine.bound = team.max(max(best.bound, mine.bound))
+    if team.min(mine.weight) < best.weight * (1 - 1e-12):
+        best.offer(best_of_ranks(team, mine))
+        if best.weight < mine.weight:
+            mine.offer(best.x)

@@ -1,0 +1,79 @@
+"""The elastic LP as removal and the lower bound use it, and its solution by the interior-point method."""
+
+from typing import Protocol
+
+import numpy as np
+
+from pmaxf.feasibility.search.work import Work, pass_work
+from pmaxf.ipm.optimize import optimize
+from pmaxf.model import optimality
+from pmaxf.model.problem import Problem
+from pmaxf.model.run import Run
+from pmaxf.model.units import Units
+from pmaxf.model.violation import shortfall
+
+
+class ElasticLP(Protocol):
+    """Limits, scaled to a common size, and a point that moves when their costs change."""
+
+    problem: Problem
+    source: np.ndarray
+    """The problem's row behind each limit; higher numbers stand for bounds."""
+    weight: np.ndarray
+
+    def minimise(self, cost: np.ndarray) -> Work:
+        """Go to the least Σ cost·shortfall, keeping the satisfied limits of infinite cost."""
+
+    def shortfalls(self) -> np.ndarray:
+        """Zero where a limit holds."""
+
+    def duals(self, cost: np.ndarray) -> np.ndarray:
+        """The sizes of the multipliers, straight after `minimise(cost)`."""
+
+    def refutation(self, target: int) -> np.ndarray:
+        """Farkas multipliers of the problem's rows, straight after `target` alone was minimised and still fails."""
+
+    def point(self) -> np.ndarray:
+        """The user's x."""
+
+
+def interior_work(problem: Problem) -> float:
+    """About what one interior-point solve costs."""
+    return 400 * pass_work(problem) + 2e4 * min(problem.rows.entries, 50 * problem.n)
+
+
+class InteriorLP:
+    """An `ElasticLP` for any number of columns and ranks, with one limit for each row. Collective."""
+
+    def __init__(self, problem: Problem, units: Units, run: Run, x: np.ndarray) -> None:
+        self.problem, self.units, self.run = problem, units, run
+        self.source, self.weight = np.arange(len(problem.rows)), problem.weights(1.0)
+        self._y = np.zeros(len(problem.rows))
+        self._move_to(x)
+
+    def minimise(self, cost: np.ndarray) -> Work:
+        problem = self.problem
+        with self.run.quietly():
+            solution = optimize(problem.replace(weight=cost / self.units.row), self.run)
+        self._y = np.zeros(len(cost)) if solution.y is None else solution.y
+        self._move_to(solution.x)
+        yield interior_work(problem)
+
+    def shortfalls(self) -> np.ndarray:
+        return self._shortfalls
+
+    def duals(self, cost: np.ndarray) -> np.ndarray:
+        sizes = np.abs(self._y) * self.units.row
+        return np.where(sizes > 1e-6 * self.problem.team.max(float(sizes.max(initial=0.0))), sizes, 0.0)
+
+    def refutation(self, target: int) -> np.ndarray:
+        sizes = np.abs(self._y) * self.units.row
+        return np.where(sizes > 1e-8 * sizes[target], self._y, 0.0)
+
+    def point(self) -> np.ndarray:
+        return self._x
+
+    def _move_to(self, x: np.ndarray) -> None:
+        problem, activity = self.problem, self.problem.rows.dot(x)
+        violated = optimality.violated_beyond(problem, self.units, x, activity, 10 * self.run.settings.tolerance)
+        self._x, self._shortfalls = x, np.where(violated, shortfall(problem, activity) / self.units.row, 0.0)

@@ -1,0 +1,53 @@
+"""`Incumbent`: the best point so far, and the best lower bound."""
+
+import numpy as np
+
+from pmaxf.feasibility.paper import centre_and_gain
+from pmaxf.feasibility.search.work import Work, pass_work
+from pmaxf.model.problem import Problem
+from pmaxf.model.run import Run
+from pmaxf.model.units import natural_units
+from pmaxf.model.violation import shortfall, violated_rows, violated_weight
+
+
+class Incumbent:
+    """Every method is collective over the problem's team."""
+
+    def __init__(self, problem: Problem, run: Run, x: np.ndarray) -> None:
+        self.problem, self.run, self.tolerance = problem, run, run.settings.tolerance
+        self.units = natural_units(problem, quick=True)
+        self.x, self.violated, self.bound = x, violated_rows(problem, x, self.tolerance), 0.0
+        self.weight = violated_weight(problem, self.violated)
+        self._failed_rescue = np.inf
+
+    @property
+    def is_proved(self) -> bool:
+        return self.weight <= self.bound * (1 + 1e-12)
+
+    def forget(self) -> None:
+        """Take the next point offered, however bad."""
+        self.weight = np.inf
+
+    def offer(self, x: np.ndarray, activity: np.ndarray | None = None) -> tuple[float, np.ndarray]:
+        """Keep x, which is within the bounds, unless it is worse. Returns its weight and its violated rows."""
+        problem = self.problem
+        activity = problem.rows.dot(x) if activity is None else activity
+        violated = violated_rows(problem, x, self.tolerance, activity)
+        if problem.team.any(not np.abs(x / self.units.column).max() < 100):
+            # The tolerances grow with x. Going far out must not pass for satisfying more rows.
+            limit = np.abs(np.clip(activity, problem.b, problem.b_upper))
+            violated |= ~(shortfall(problem, activity) <= 1e3 * self.tolerance * (self.units.row + limit))
+        weight = violated_weight(problem, violated & (problem.weights(1.0) > 0))
+        if weight <= self.weight and weight < np.inf:
+            self.x, self.violated, self.weight = x, violated, weight
+        return weight, violated
+
+    def offer_nearly(self, x: np.ndarray, promised: float) -> Work:
+        """Offer an x that violates the `promised` weight, and may miss further rows by a solver's tolerance."""
+        self.offer(x)
+        yield 3 * pass_work(self.problem)
+        if promised * (1 + 1e-12) < self.weight and promised != self._failed_rescue:
+            with self.run.quietly():
+                self.offer(centre_and_gain(self.problem, x, self.run))
+            self._failed_rescue = promised
+            yield 1000 * pass_work(self.problem)
