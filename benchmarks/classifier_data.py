@@ -15,7 +15,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.harness import shared_folder
-from pmaxf.learn.margins import true_margins
+from pmaxf.learn.margins import class_scores, true_margins
 from pmaxf.learn.tables.read import read_table
 
 FILES = {
@@ -23,9 +23,6 @@ FILES = {
     "a9a": ("classification/a9a.gz", "classification/a9a.t.gz"),
     "letter": ("classification/letter-recognition.data.gz",),
     "shuttle": ("classification/shuttle.trn.gz",),
-    "pima": ("uci/pima-indians-diabetes.csv",),
-    "heart": ("classification/heart_scale",),
-    "ionosphere": ("uci/ionosphere.csv",),
 }
 
 
@@ -66,17 +63,17 @@ def base_scores(split):
     return Split(np.stack(training, axis=1), split.y, np.stack(test, axis=1), split.y_test)
 
 
-def with_wrong_labels(split, share=0.09, seed=0):
-    """Give another class to `share` of the training points, drawn from the quarter farthest from the boundary.
+def with_wrong_labels(split, one_class, share=0.09, seed=0):
+    """Give another class to `share` of the training points, drawn from the fifth farthest from the boundary.
 
-    The distance is the margin of a logistic regression on the clean labels. Each class is mistaken for the one
-    that its chosen points resemble least, as when a batch is mislabelled.
+    The distance is the margin of a logistic regression on the clean labels. With `one_class` all the points come
+    from the commonest class, as when a batch is mislabelled. A class is mistaken for the one it resembles least.
     """
     flat = StandardScaler().fit_transform(split.X.reshape(len(split.y), -1))
     with warnings.catch_warnings(action="ignore"):
-        scores = LogisticRegression(C=0.1).fit(flat, split.y).decision_function(flat)
-    scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
-    farthest = np.argsort(-true_margins(scores, split.y))[: len(split.y) // 4]
+        scores = class_scores(LogisticRegression(C=0.1).fit(flat, split.y).decision_function(flat))
+    candidates = np.flatnonzero((split.y == np.bincount(split.y).argmax()) | (not one_class))
+    farthest = candidates[np.argsort(-true_margins(scores, split.y)[candidates])][: len(split.y) // 5]
     chosen = np.random.default_rng(seed).choice(farthest, round(share * len(split.y)), replace=False)
     y = split.y.copy()
     for label in np.unique(split.y[chosen]):

@@ -1,0 +1,98 @@
+"""The consensus and the MaxF classifier beside scikit-learn, on one core.
+
+    python -m benchmarks.classifiers [clean] [wrong] [speed]
+
+The first two parts need PMAXF_SHARED. Accuracy is in percent, always on clean test labels.
+"""
+
+import sys
+import tracemalloc
+import warnings
+from functools import cache
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.svm import LinearSVC
+
+import pmaxf
+from benchmarks import classifier_data as data
+from benchmarks.harness import heading, row, timed, use_one_core
+from pmaxf.learn.evaluation import Prediction, assess
+
+SCORED = ("satimage", "a9a", "letter")
+
+
+@cache
+def scores(name):
+    return data.base_scores(data.real_set(name))
+
+
+def flat(X):
+    return X.reshape(len(X), -1)
+
+
+def peer_calls(peer, split):
+    with warnings.catch_warnings(action="ignore"):
+        return peer.fit(flat(split.X), split.y).predict(flat(split.X_test))
+
+
+def compared(split, calls):
+    """The first method's accuracy, then each other's, with the first one's lead and its 95% interval."""
+    predictions = {str(at): Prediction(own) for at, own in enumerate(calls)}
+    ours, *others = assess(np.unique(split.y), split.y_test, predictions).methods.values()
+    figures = (100 * np.array([one.values["accuracy"], *one.intervals["lead"]]) for one in others)
+    return [f"{100 * ours.values['accuracy']:.2f}", *("{:.2f} ({:+.2f}, {:+.2f})".format(*own) for own in figures)]
+
+
+def clean():
+    heading("Clean scores", "Consensus", "Elastic stage", "Average", "Logistic stacking")
+    for name in SCORED:
+        split = scores(name)
+        model = pmaxf.ConsensusClassifier().fit(split.X, split.y)
+        calls = [model.predict(split.X_test), model.before_maxf().predict(split.X_test)]
+        calls += [split.X_test.mean(axis=1).argmax(axis=1), peer_calls(LogisticRegression(max_iter=1000), split)]
+        row(name, *compared(split, calls))
+
+
+def wrong():
+    heading("Input", "Wrong labels", "MaxF", "Elastic stage", "Logistic", "Linear SVM", "Seconds")
+    cases = [(f"{name} scores", pmaxf.ConsensusClassifier(), scores(name)) for name in SCORED]
+    cases += [(f"{name} features", pmaxf.MaxFClassifier(), data.real_set(name)) for name in data.FILES]
+    for name, model, given in cases:
+        splits = {"none": given} if given.X.ndim == 2 else {}
+        splits["any class"] = data.with_wrong_labels(given, one_class=False)
+        if np.bincount(given.y).max() > len(given.y) / 5:
+            splits["one class"] = data.with_wrong_labels(given, one_class=True)
+        for kind, split in splits.items():
+            seconds, _ = timed(lambda model=model, split=split: model.fit(split.X, split.y), repeats=1)
+            calls = [model.predict(split.X_test), model.before_maxf().predict(split.X_test)]
+            calls += [peer_calls(peer, split) for peer in (LogisticRegression(max_iter=1000), LinearSVC())]
+            row(name, kind, *(f"{100 * np.mean(own == split.y_test):.2f}" for own in calls), seconds)
+
+
+def speed():
+    heading("1,000,000 × 19 × 3", "Seconds", "Against stacking", "Memory beyond the input, MB", "Accuracy")
+    X, y = data.simulated_scores(1_000_000)
+    X_test, y_test = data.simulated_scores(200_000, seed=1)
+    models = {
+        "logistic stacking": LogisticRegression(),
+        "elastic": pmaxf.ConsensusClassifier(method="elastic"),
+        "MaxF": pmaxf.ConsensusClassifier(),
+    }
+    stacking = None
+    for name, model in models.items():
+        tracemalloc.start()
+        model.fit(flat(X), y)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        seconds, _ = timed(lambda model=model: model.fit(flat(X), y))
+        stacking = stacking or seconds
+        accuracy = f"{100 * model.score(flat(X_test), y_test):.2f}"
+        row(name, seconds, f"{stacking / seconds:.1f}×", round(peak / 1e6), accuracy)
+
+
+if __name__ == "__main__":
+    use_one_core()
+    parts = {part.__name__: part for part in (clean, wrong, speed)}
+    for chosen in sys.argv[1:] or parts:
+        parts[chosen]()

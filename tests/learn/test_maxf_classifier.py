@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from sklearn.linear_model import LogisticRegression
+from sklearn.svm import SVC, LinearSVC
+
+from pmaxf import MaxFClassifier
+from pmaxf.learn.moments import mean_and_spread, median_and_deviation
+from pmaxf.parallel.team import Team
+from tests.learn.points import blobs
+
+
+def with_outliers(kind, classes, seed):
+    X, y = blobs(1500, classes=classes, seed=seed)
+    wrong = np.flatnonzero(y == 0)[:135]
+    X[wrong, :2] += [6, -6]
+    X[wrong] *= 1000 if kind == "huge" else 1
+    y[wrong] = 1
+    return X, y, wrong
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("kind", ["cluster", "huge"])
+def test_distant_wrong_labels_do_not_move_the_boundary(kind, classes, seed):
+    X, y, wrong = with_outliers(kind, classes, seed)
+    test = blobs(10_000, classes=classes, seed=9)
+    model = MaxFClassifier().fit(X, y)
+    best_possible = np.mean(test[0][:, :classes].argmax(axis=1) == test[1])
+    assert model.score(*test) > best_possible - 0.015
+    assert set(wrong) <= set(model.set_aside_)
+    if kind == "cluster":
+        assert all(
+            model.score(*test) > one.fit(X, y).score(*test) + 0.01 for one in (LogisticRegression(), LinearSVC())
+        )
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_maxf_never_makes_more_training_errors_than_its_elastic_stage(seed):
+    X, y = blobs(150, classes=2 + seed % 4, seed=seed, distance=1.5)
+    model = MaxFClassifier().fit(X, y)
+    assert model.set_aside_.tolist() == np.flatnonzero(model.predict(X) != y).tolist()
+    assert model.score(X, y) >= model.before_maxf().score(X, y)
+    np.testing.assert_allclose(model.before_maxf().coef_, MaxFClassifier(method="elastic").fit(X, y).coef_)
+
+
+def test_the_elastic_stage_of_two_classes_is_a_linear_svm_on_scaled_features():
+    X, y = blobs(300)
+    scaled = X / median_and_deviation(X)[1]
+    peer = SVC(kernel="linear", C=0.5, tol=1e-8).fit(scaled, y)
+    ours = MaxFClassifier(method="elastic", C=0.5).fit(X, y)
+    np.testing.assert_allclose(ours.decision_function(X), peer.decision_function(scaled), atol=2e-3)
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
+def test_units_and_origins_of_the_features_do_not_matter(storage):
+    X, y = blobs(25_000, classes=2)
+    moved = storage(X * [1e-8, 1e8, 1, 1, 3600] + [0, 0, 1e9, 0, 1.7e9])
+    expected = MaxFClassifier().fit(X, y).decision_function(X)
+    np.testing.assert_allclose(MaxFClassifier().fit(moved, y).decision_function(moved), expected, atol=0.01)
+
+
+def test_separable_points_end_as_optimal_with_none_set_aside():
+    X, y = blobs(200, classes=5, distance=12)
+    X = np.column_stack([X, X[:, 0], np.ones(200), np.zeros(200)])
+    model = MaxFClassifier().fit(X, y)
+    assert (model.status_, len(model.set_aside_), model.score(X, y)) == ("optimal", 0, 1.0)
+
+
+def test_a_rare_class_is_learnt_from_many_points():
+    X, y = blobs(60_000, width=3, classes=2)
+    rare = [11, 20_003, 20_004, 40_000, 59_999]
+    X[rare, 2] += 30
+    y[rare] = 2
+    assert MaxFClassifier().fit(X, y).predict(X[rare]).tolist() == [2] * 5
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
+def test_centres_and_spreads(storage):
+    X = np.array([[1.0, 0, 7, 0], [2, 0, 7, 0], [4, 0, 7, 0], [7, 0, 7, 0], [1e6, 1, 7, 0]])
+    assert np.array(median_and_deviation(storage(X))).tolist() == [[4, 0, 7, 0], [3, 1, 1, 1]]
+    mean, spread = mean_and_spread(storage(X), np.ones(5), Team())
+    np.testing.assert_allclose([mean, spread], [X.mean(axis=0), [*X.std(axis=0)[:2], 1, 1]])
