@@ -50,12 +50,23 @@ def start_team() -> Team:
     if expected.size == 1:
         return Team()
     try:
+        import mpi4py
+
+        mpi4py.rc(initialize=False, finalize=True)
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
         raise InputError(
             f"{expected.launcher} started several ranks, but mpi4py finds no MPI library "
             f"({str(error).splitlines()[0]}). Load your site's MPI module, or run: pip install 'pmaxf[mpich]'"
         ) from None
+    if not MPI.Is_initialized():
+        speaks_pmi_only = MPI.get_vendor()[0] == "MPICH" and "pmix" not in MPI.Get_library_version().lower()
+        if speaks_pmi_only and "OMPI_COMM_WORLD_SIZE" in os.environ:  # it would abort while starting
+            raise InputError(
+                f"{expected.launcher} started these ranks, but the MPI library is MPICH. Use the mpiexec "
+                "that came with this library or, to use Open MPI's, run: pip uninstall mpich"
+            )
+        MPI.Init_thread()
     world = MPI.COMM_WORLD
     if expected.size not in (None, world.size) or expected.rank >= world.size:
         raise InputError(
