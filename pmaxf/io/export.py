@@ -49,8 +49,12 @@ def feasible_subsystem(problem: Problem, result: Result) -> Problem:
 
 
 def conflicting_subsystem(problem: Problem, result: Result) -> Problem:
-    """The rows of `result.violated`, without weights. Collective."""
-    return _unweighted(problem.subset(_positions(problem, result)))
+    """The rows of `result.violated`, without weights. Rows with no names are named by their numbers. Collective."""
+    positions = _positions(problem, result)
+    part = _unweighted(problem.subset(positions))
+    if part.row_names is None:
+        part.row_names = np.strings.add("row", (problem.first_row + positions).astype(np.dtypes.StringDType()))
+    return part
 
 
 def _unweighted(problem: Problem) -> Problem:

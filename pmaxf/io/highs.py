@@ -23,5 +23,5 @@ def with_complaints(action: Callable[[Any], Any]) -> tuple[Any, list[str]]:
     highs.cbLogging.subscribe(lambda event: log.append(event.message))
     status = action(highs)
     highs.cbLogging.clear()
-    complaints = re.findall(r"^(?:WARNING|ERROR): *(.*(?:\n +\d* *(?:\||-->|=).*)*)", "".join(log), re.MULTILINE)
+    complaints = re.findall(r"^(?:WARNING|ERROR): *(.*(?:\n *\d* *(?:\||-->|=).*)*)", "".join(log), re.MULTILINE)
     return highs, complaints or ["HiGHS gave no reason"] * (status == highspy.HighsStatus.kError)

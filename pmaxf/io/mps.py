@@ -1,15 +1,21 @@
 """Put MPS text into the form in which HiGHS reads it as its author meant. Texts here start with a line end."""
 
 import re
+from itertools import pairwise
 
 from pmaxf.errors import InputError
 
 SPACE_IN_NAME = "\x01"
 
 _NAME_FIELDS = (slice(4, 12), slice(14, 22), slice(39, 47))
-_SECTION_WITH_SETS = re.compile(r"\n(RHS|RANGES|BOUNDS)[ \t]*((?:\n[ \t*].*|\n(?=\n))*)", re.IGNORECASE)
-_KEYWORD_AS_NAME = re.compile(r"\n[ \t]+(NAME|OBJSENSE|QSECTION|QCMATRIX|CSECTION)[ \t]+\S+[ \t]+\S", re.IGNORECASE)
-_SENSE = re.compile(r"\n[ \t]*OBJSENSE\b(?:\n\*.*|\s)*+(\S+)", re.IGNORECASE)
+# Each pattern gives up on an ordinary line within a character or two, since there are millions of those.
+_SECTION_WITH_SETS = re.compile(r"\n(?! )(RHS|RANGES|BOUNDS)[ \t]*((?:\n[ \t*].*|\n(?=\n))*+)", re.IGNORECASE)
+_KEYWORD_AS_NAME = re.compile(
+    r"\n[ \t]++(?=[NOQCnoqc])(?i:(NAME|OBJSENSE|QSECTION|QCMATRIX|CSECTION))[ \t]+\S+[ \t]+\S"
+)
+_FOUR_WORDS = re.compile(r"\n(?:[ \t]++[^\s$]\S*+){4}[ \t]*+\n")
+_SECTION = re.compile(r"\n(?![\s*])(\S+)")
+_SENSE = re.compile(r"\n[ \t]*+[Oo](?i:BJSENSE)\b(?:\n\*.*|\s)*+(\S+)")
 
 
 def maximizes(text: str) -> bool:
@@ -28,6 +34,9 @@ def check(text: str) -> None:
     if clash := _KEYWORD_AS_NAME.search(text):
         line = text.count("\n", 0, clash.end())
         raise InputError(f"Line {line} uses the keyword {clash[1]} as a name; rename it.")
+    for section, following in pairwise(_SECTION.finditer(text)):
+        if section[1].upper() == "COLUMNS" and (cut := _FOUR_WORDS.search(text, section.end(), following.end())):
+            raise InputError(f"The COLUMNS line {cut[0].strip()!r} does not end in a number; complete it.")
     if named := re.search(r"\nOBJNAME\s+(\S+)", text):
         first = re.search(r"\n[ \t]+N[ \t]+(\S+)", text)
         if first is None or first[1] != named[1]:
@@ -50,7 +59,8 @@ def with_joined_names(text: str) -> str:
 
 def with_first_sets(text: str) -> str:
     """Of alternative right-hand sides, ranges or bounds, the first set counts. HiGHS would mix them."""
-    return _SECTION_WITH_SETS.sub(_first_set, text)
+    is_standard = all(_first_set(section) == section[0] for section in _SECTION_WITH_SETS.finditer(text))
+    return text if is_standard else _SECTION_WITH_SETS.sub(_first_set, text)  # which takes two copies
 
 
 def _first_set(section: re.Match[str]) -> str:
@@ -75,6 +85,8 @@ def _entry(title: str, line: str) -> tuple[str, list[str]] | None:
     """The set that a line belongs to, if it names one, and the rows or the column that it is about."""
     words = [] if line.startswith("*") else line.split()
     if title != "BOUNDS":
+        if len(words) > 1 and words[-1][0].isalpha() and not words[-1].lower().startswith("inf"):
+            raise InputError(f"The {title} line {line.strip()!r} does not end in a number; complete it.")
         return (words[0], words[1::2]) if len(words) in (3, 5) else None
     has_set = len(words) == 4 or (len(words) == 3 and words[0] in ("FR", "MI", "PL"))
     return (words[1], [words[2]]) if has_set else None

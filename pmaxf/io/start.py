@@ -1,5 +1,6 @@
 """Read a starting point."""
 
+import re
 import warnings
 from pathlib import Path
 
@@ -35,4 +36,4 @@ def read_start(path: PathLike, columns: int) -> np.ndarray:
 
 def _numbers_in(path: PathLike) -> np.ndarray:
     with warnings.catch_warnings(action="ignore"):  # NumPy's about an empty file
-        return np.loadtxt(Path(path).read_text(encoding="utf-8-sig").replace(",", " ").splitlines())
+        return np.loadtxt(re.sub('[,;"]', " ", Path(path).read_text(encoding="utf-8-sig")).splitlines())

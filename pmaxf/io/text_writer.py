@@ -72,7 +72,7 @@ def _text(
 ) -> str:
     A.eliminate_zeros()
     c = np.array(problem.c)
-    hidden = _mark(A, c, largest=max(np.abs(np.r_[A.data, c, problem.q, problem.offset])))
+    hidden = _mark(A, c, largest=np.abs(np.r_[A.data, c, problem.q, problem.offset]).max())
     columns = _legal_names([""] * problem.n if problem.column_names is None else problem.column_names, "x", kind)
     model = _model(problem, A, b, b_upper, c)
     model.lp_.col_names_, model.lp_.row_names_ = columns, _legal_names(names, "row", kind)

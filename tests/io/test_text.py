@@ -2,13 +2,17 @@ import contextlib
 import csv
 import gzip
 import os
+from operator import methodcaller
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
 import pmaxf
 from pmaxf import InputError
 from pmaxf.io import text_reader
+from pmaxf.io.compression import opener, plain_suffix
+from pmaxf.io.highs import with_complaints
 from tests.io.problems import assert_same, random_arguments
 
 LP = """\\ a comment
@@ -101,7 +105,10 @@ def test_read_as_written(read, text, old, new, changes):
         (LP, "End", "General\n y\nEnd", "'y' is integer"),
         (LP, "x <= 7", "x <= -7", r"lower is above upper at column 0 \('x'\)"),
         (MPS, "ENDATA\n", "", "cannot be read"),
+        (LP, "2.5 x", "1e400 x", r"\[inf, inf\]"),
         (MPS, "2.5", "2,5", "2,5"),
+        (MPS, "2.5", "", "COLUMNS line 'x .* r1' does not end in a number"),
+        (MPS, "6.0", "", "RHS line 'rhs .* r2' does not end in a number"),
         (SPACED, "2.5", "2,5", "2,5"),
         (SPACED, " UP", " UI", "integer"),
         (MPS, " UP", " SC", "semi-continuous"),
@@ -194,3 +201,18 @@ def test_netlib_files_have_their_published_sizes(shared):
             problem = pmaxf.read(folder / "feasible" / file)
             assert (problem.m, problem.n) == (int(rows), int(columns)), file
     assert pmaxf.read(folder / "infeasible" / "greenbea.mps.gz").n == 5405  # it has two sets of bounds
+
+
+def test_every_infeasible_system_reads_as_highs_reads_it(shared, tmp_path):
+    paths = sorted([*shared.glob("data/maxfs/*/*"), *shared.glob("data/netlib/infeasible/*")])
+    assert len(paths) > 80
+    for path in paths:
+        if path.stat().st_size > 10**6 or path.name.startswith("greenbea"):  # HiGHS mixes its two sets of bounds
+            continue
+        (plain := tmp_path / f"plain{plain_suffix(path)}").write_bytes(opener(path)(path, "rb").read())
+        problem, lp = pmaxf.read(path), with_complaints(methodcaller("readModel", str(plain)))[0].getLp()
+        stored = lp.a_matrix_
+        A = sp.csc_array((stored.value_, stored.index_, stored.start_), shape=(lp.num_row_, lp.num_col_))
+        assert abs(sp.csc_array(problem.A) - A).max() <= 1e-12, path
+        for name, theirs in (("b", lp.row_lower_), ("b_upper", lp.row_upper_), ("lower", lp.col_lower_)):
+            assert getattr(problem, name).tolist() == list(theirs), path
