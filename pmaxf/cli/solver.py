@@ -52,8 +52,11 @@ def _check(arguments: Namespace) -> None:
     check_exports(arguments)
     if arguments.output and plain_suffix(arguments.output) in (".lp", ".mps", ".csv", ".json", ".txt"):
         raise InputError(f"A result is an HDF5 file, so {arguments.output} should end in .h5. For text, see --json.")
-    if (every := getattr(arguments, "checkpoint_every", None)) is not None and not every >= 0:
-        raise InputError(f"--checkpoint-every is {every}; give 0 or more seconds.")
+    if (every := getattr(arguments, "checkpoint_every", None)) is not None:
+        if not every >= 0:
+            raise InputError(f"--checkpoint-every is {every}; give 0 or more seconds.")
+        if not arguments.checkpoint:
+            raise InputError("--checkpoint-every needs --checkpoint; name the file to save to.")
 
 
 def _run(task: str, arguments: Namespace, team: Team) -> Outcome:

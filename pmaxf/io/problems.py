@@ -1,5 +1,6 @@
 """`read` and `write`: problems as files, in the format that the name's ending gives."""
 
+import os
 from typing import Any
 
 from pmaxf.errors import InputError
@@ -21,6 +22,8 @@ def read(path: PathLike, comm: Any = None, *, relax: bool = False) -> Problem:
     team = Team.of(comm)
     with team.together():
         check_readable(path)
+        if os.path.isdir(path):
+            raise InputError(f"{path} is a folder; give the name of a file.")
     if file_format(path) == "hdf5":
         arguments = problem_hdf5.read(path, team)
     else:

@@ -63,6 +63,8 @@ def linprog(
     if np.any(integrality):
         raise InputError("pmaxf solves continuous problems; leave integrality out, or use scipy.optimize.milp.")
     c = arrays.as_vector("c", np.atleast_1d(np.squeeze(c)), 0.0, np.size(c), "variable")
+    if len(c) == 0:
+        raise InputError("c is empty; give a cost for each variable.")
     (A_ub, b_ub), (A_eq, b_eq) = _rows("ub", A_ub, b_ub, len(c)), _rows("eq", A_eq, b_eq, len(c))
     lower, upper = _bounds(bounds, len(c))
     settings = _settings(options or {})
@@ -85,6 +87,7 @@ def linprog(
     if result.status in (Status.INFEASIBLE, Status.UNBOUNDED) or result.y is None or result.z is None:
         return _without_point(result.status, len(result.history))
     answer = at(result.x, **_outcome(result.status, len(result.history)))
+    answer.update(mip_node_count=0, mip_dual_bound=0.0, mip_gap=0.0)
     answer.ineqlin = OptimizeResult(residual=answer.slack, marginals=result.y[: len(b_ub)])
     answer.eqlin = OptimizeResult(residual=answer.con, marginals=result.y[len(b_ub) :])
     answer.lower = OptimizeResult(residual=result.x - lower, marginals=np.maximum(result.z, 0.0) * (lower > -np.inf))
@@ -93,14 +96,16 @@ def linprog(
 
 
 def _rows(kind: str, A: Any, b: Any, n: int) -> tuple[Any, np.ndarray]:
-    A = np.empty((0, n)) if A is None else A
-    shape = A.shape if sp.issparse(A) else np.shape(A)
-    if len(shape) != 2 or shape[1] != n:
-        raise InputError(f"A_{kind} has shape {shape}; give it two dimensions, and a column for each entry of c ({n}).")
+    try:
+        A = arrays.as_matrix(np.empty((0, n)) if A is None else A)
+    except InputError as error:
+        raise InputError(f"A_{kind}{str(error).removeprefix('A')}") from None
+    if A.shape[1] != n:
+        raise InputError(f"A_{kind} has shape {A.shape}; give it a column for each entry of c ({n}).")
     b = np.empty(0) if b is None else np.atleast_1d(np.squeeze(b))
-    b = arrays.as_vector(f"b_{kind}", b, 0.0, shape[0], f"row of A_{kind}")
+    b = arrays.as_vector(f"b_{kind}", b, 0.0, A.shape[0], f"row of A_{kind}")
     arrays.refuse(~np.isfinite(b), "row {}".format, f"b_{kind} is not finite at {{}}; give a number.")
-    return arrays.as_matrix(A), b
+    return A, b
 
 
 def _times(A: Any, x: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ from pmaxf.io import fingerprint
 from pmaxf.io.start import read_start
 from tests import mpi
 from tests.cli.running import run
+from tests.waiting import until
 
 FORK = multiprocessing.get_context("fork")  # a child that starts with everything loaded
 
@@ -92,8 +93,6 @@ sys.exit(pmaxf.cli.main.main())
 
 
 def test_two_ranks_are_stopped_through_mpiexec_and_one_resumes(problem):
-    from tests.waiting import until
-
     line = "elastic p.h5 --checkpoint saved.h5 -o r.h5 --json"
     command = [mpi.MPIEXEC, "-n", "2", sys.executable, "-c", SIGNAL_THE_LAUNCHER, *line.split()]
     environment = os.environ | {"PYTHONPATH": str(mpi.ROOT), "MPIEXEC_TIMEOUT": "300"}
@@ -113,8 +112,7 @@ def save_for_ever(started):
 
 
 def test_sigkill_at_any_moment_leaves_whole_files(problem):
-    began = time.perf_counter()
-    for _ in range(2):
+    for _ in range(2):  # the second is timed, with everything loaded
         began = time.perf_counter()
         run("elastic p.h5 -q --max-iterations 1 --checkpoint saved.h5 --checkpoint-every 0 -o r.h5")
     for delay in np.random.default_rng(0).uniform(0, 2 * min(time.perf_counter() - began, 0.1), 50):
