@@ -7,7 +7,9 @@ b acts as one more feature within a sweep, and as the multiplier between sweeps.
 from typing import Any
 
 import numpy as np
-from numba import uint64
+from llvmlite import ir
+from numba import types, uint64
+from numba.extending import intrinsic
 
 from pmaxf.learn.svm.dual import Limits, Margins, Solution
 from pmaxf.parallel.compiled import kernel
@@ -25,18 +27,19 @@ def solve_coordinates(X: Any, margins: Margins, limits: Limits, budget: float) -
     beta, x = state[:, 0], np.zeros(X.shape[1] + 1)
     active, sweeps, violation, random = np.arange(count), 0, 2.0, np.random.default_rng(limits.seed)
     while True:
-        target = max(violation / 10, limits.tolerance / 2)
+        target = max(violation / (10 if violation > 0.01 else 100), min(limits.tolerance / 2, violation / 10))
         allowed = int(min(limits.iterations - sweeps, 100 + sweeps))
         taken, visits = _sweep(
             X.data, X.indices, X.indptr, state, active, x, penalty, target, allowed, int(random.integers(2**62))
         )
-        sweeps, budget = sweeps + taken, budget - (visits + count) * (20 + 1.5 * rows.entries_per_row)
+        sweeps, budget = sweeps + taken, budget - (visits + count) * (15 + rows.entries_per_row)
         excess = margins.signs - rows.dot(x[:-1]) - x[-1]
         wish = np.maximum(
             np.where(beta < margins.high, excess, -np.inf), np.where(beta > margins.low, -excess, -np.inf)
         )
         violation = max(2 * wish.max(), abs(beta.sum()) * penalty)
-        converged = violation <= limits.tolerance or _relative_gap(margins, beta, excess, x) <= limits.tolerance / 10
+        is_close = violation <= limits.tolerance or _relative_gap(margins, beta, excess, x) <= limits.tolerance / 10
+        converged = is_close and abs(beta.sum()) <= limits.tolerance * np.abs(beta).sum()
         if converged or sweeps >= limits.iterations or budget < 0:
             return Solution(beta.copy(), float(x[-1]), "coordinate", sweeps, bool(converged), x[:-1])
         active = np.flatnonzero(wish > -violation)
@@ -57,6 +60,20 @@ def _squared_norms(data: np.ndarray, indptr: np.ndarray, out: np.ndarray) -> Non
         for k in range(uint64(indptr[i]), uint64(indptr[i + 1])):
             total += np.float64(data[k]) ** 2
         out[i] = total
+
+
+@intrinsic
+def _prefetch(_: Any, array: Any, position: Any) -> Any:
+    """Start loading an entry of a C-ordered array. A position past its end does no harm."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        entry = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
+        pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+        form = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+        call = builder.module.declare_intrinsic("llvm.prefetch", [pointer], form)
+        builder.call(call, [builder.bitcast(entry, pointer), word(0), word(3), word(1)])  # read, keep, data
+
+    return types.void(array, position), generate
 
 
 @kernel
@@ -83,6 +100,13 @@ def _sweep(
             active[at], active[other] = active[other], active[at]
         kept, worst = 0, 0.0
         for at in range(size):
+            if at + 8 < size:  # rows come in random order, and waiting for each would take most of the time
+                _prefetch(indptr, active[at + 8])
+                _prefetch(state, 5 * active[at + 8])
+                start = indptr[active[at + 3]]
+                for k in range(start, min(indptr[active[at + 3] + 1], start + 96) + 7, 8):
+                    _prefetch(data, k)
+                    _prefetch(indices, k)
             i = active[at]
             first, last = uint64(indptr[i]), uint64(indptr[i + 1])
             beta, low, high = state[i, 0], state[i, 2], state[i, 3]

@@ -18,8 +18,10 @@ from pmaxf.rows.matrix import Rows
 
 def interior_cost(rows: int, columns: int, entries_per_row: float) -> float:
     """Roughly the nanoseconds that `solve_interior` takes."""
-    gram_row = min(entries_per_row**2 / 2, columns**2 / 40)
-    return 1e7 + 20 * rows * entries_per_row + 40 * (min(rows, max(40 * columns, 4000)) * gram_row + columns**3 / 100)
+    working_set = max(25 * columns, 1500)
+    iterations, used = (80, working_set) if rows > 3 * working_set else (20, rows)
+    per_row = 100 + 4 * entries_per_row + min(entries_per_row**2 / 2, columns**2 / 40)
+    return 15 * rows * entries_per_row + iterations * (4e5 + used * per_row + columns**3 / 60)
 
 
 def margin_problem(X: Any, margins: Margins, team: Team) -> Problem:

@@ -58,8 +58,10 @@ def solve_kernel(gram: Gram, is_definite: bool, margins: Margins, limits: Limits
             return solution
         if team.broadcast(team.is_root and seems_low_rank(gram, tried)):
             solution = _solve_factored(gram, min(2 * rank, highest), margins, limits, team)
-            if solution is not None:
+            if solution is not None and (solution.converged or limits.iterations < np.inf):
                 return solution
+            if solution is not None:
+                break
         rank *= 2
     solution = decomposition.run()
     assert solution is not None
@@ -78,11 +80,9 @@ def _solve_alone(X: Any, margins: Margins, limits: Limits) -> Solution:
     fill = X.size / (count * width)
     cost = interior_cost(count, width, fill * width) if width**2 <= _MOST_ENTRIES else np.inf
     patience = _MOST_PASSES * (X.size + 20 * count)
-    if limits.solver == "coordinate":
-        return solve_coordinates(sp.csr_array(X), margins, limits, patience)
-    if limits.solver == "auto" and fill < (0.03 if count <= _FEW_ROWS else 0.5):
-        budget = min(patience, cost, interior_cost(count, count, count))
-        solution = solve_coordinates(X, margins, limits, budget)
+    if limits.solver == "coordinate" or (limits.solver == "auto" and fill < (0.03 if count <= _FEW_ROWS else 0.5)):
+        rival = min(cost, interior_cost(count, count, count)) if limits.solver == "auto" else np.inf
+        solution = solve_coordinates(sp.csr_array(X), margins, limits, min(patience, 2 * rival))
         is_too_large = min(count, width) ** 2 > _MOST_ENTRIES and not margins.is_hard
         if solution.converged or solution.iterations >= limits.iterations or is_too_large:
             return solution
