@@ -15,6 +15,7 @@ MPIEXEC = str(Path(sys.executable).with_name("mpiexec"))
 def launch(ranks, *arguments, timeout=300, **options):
     """`mpiexec -n ranks python arguments...`, with its output captured as text."""
     environment = {**os.environ, "PYTHONPATH": str(ROOT), "MPIEXEC_TIMEOUT": str(timeout), **options.pop("env", {})}
+    environment["MPIR_CVAR_ENABLE_HEAVY_YIELD"] = "1"  # ranks may outnumber the cores, so they must not spin
     command = [MPIEXEC, "-n", str(ranks), sys.executable, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=timeout + 10, env=environment, **options)
 

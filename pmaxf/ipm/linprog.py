@@ -28,6 +28,7 @@ _OUTCOMES = {
     Status.UNBOUNDED: (3, "The problem is unbounded."),
     Status.INACCURATE: (4, "Numerical difficulties: the tolerance was not reached."),
 }
+_VERTEX_TOLERANCE = 1e-10  # scripts are used to the digits of a simplex answer, which cost one more iteration
 _RENAMED = {"maxiter": "max_iterations", "disp": "verbose"}
 _TOLERANCES = ("tol", "ipm_optimality_tolerance", "primal_feasibility_tolerance", "dual_feasibility_tolerance")
 _WITHOUT_EFFECT = (
@@ -83,7 +84,9 @@ def linprog(
     A = A_ub if len(b_eq) == 0 else A_eq if len(b_ub) == 0 else stack([A_ub, A_eq])
     b, b_upper = np.r_[np.full(len(b_ub), -np.inf), b_eq], np.r_[b_ub, b_eq]
     problem = Problem(A, b, b_upper=b_upper, c=c, lower=lower, upper=upper)
-    result = solve(problem, start=x0, callback=follow, **settings)
+    result = solve(problem, start=x0, callback=follow, **{"tolerance": _VERTEX_TOLERANCE, **settings})
+    if result.status == Status.INACCURATE and "tolerance" not in settings:
+        result = solve(problem, start=x0, callback=follow, **settings)
     if result.status in (Status.INFEASIBLE, Status.UNBOUNDED) or result.y is None or result.z is None:
         return _without_point(result.status, len(result.history))
     answer = at(result.x, **_outcome(result.status, len(result.history)))

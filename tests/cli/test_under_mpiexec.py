@@ -87,7 +87,7 @@ def test_an_exception_on_one_rank_ends_all(script):
 
 def test_help_and_generate_run_once(tmp_path):
     assert mpi.launch(2, "-m", "pmaxf", "--help").stdout.count("usage:") == 1
-    done = mpi.launch(2, "-m", "pmaxf", *"generate feasible -m 5 -n 2 -o".split(), tmp_path / "p.h5")
+    done = mpi.launch(2, "-m", "pmaxf", *["generate", "feasible", "-m", "5", "-n", "2", "-o"], tmp_path / "p.h5")
     assert done.returncode == 0 and done.stdout.count("wrote") == 1
 
 
