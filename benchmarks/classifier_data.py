@@ -66,14 +66,17 @@ def base_scores(split):
 def with_wrong_labels(split, one_class, share=0.09, seed=0):
     """Give another class to `share` of the training points, drawn from the fifth farthest from the boundary.
 
-    The distance is the margin of a logistic regression on the clean labels. With `one_class` all the points come
-    from the commonest class, as when a batch is mislabelled. A class is mistaken for the one it resembles least.
+    The distance is the margin of a logistic regression on the clean labels. Every class gives its share or,
+    with `one_class`, the commonest gives all, as when a batch is mislabelled.
+    A class is mistaken for the one that it resembles least.
     """
     flat = StandardScaler().fit_transform(split.X.reshape(len(split.y), -1))
     with warnings.catch_warnings(action="ignore"):
         scores = class_scores(LogisticRegression(C=0.1).fit(flat, split.y).decision_function(flat))
-    candidates = np.flatnonzero((split.y == np.bincount(split.y).argmax()) | (not one_class))
-    farthest = candidates[np.argsort(-true_margins(scores, split.y)[candidates])][: len(split.y) // 5]
+    order, farthest = np.argsort(-true_margins(scores, split.y)), []
+    for label in [np.bincount(split.y).argmax()] if one_class else np.unique(split.y):
+        own = order[split.y[order] == label]
+        farthest += own[: (len(order) if one_class else len(own)) // 5].tolist()
     chosen = np.random.default_rng(seed).choice(farthest, round(share * len(split.y)), replace=False)
     y = split.y.copy()
     for label in np.unique(split.y[chosen]):

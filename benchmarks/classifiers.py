@@ -60,7 +60,7 @@ def wrong():
     cases += [(f"{name} features", pmaxf.MaxFClassifier(), data.real_set(name)) for name in data.FILES]
     for name, model, given in cases:
         splits = {"none": given} if given.X.ndim == 2 else {}
-        splits["any class"] = data.with_wrong_labels(given, one_class=False)
+        splits["every class"] = data.with_wrong_labels(given, one_class=False)
         if np.bincount(given.y).max() > len(given.y) / 5:
             splits["one class"] = data.with_wrong_labels(given, one_class=True)
         for kind, split in splits.items():

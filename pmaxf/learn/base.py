@@ -111,14 +111,14 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
 def encode_labels(labels: np.ndarray, team: Team) -> tuple[np.ndarray, np.ndarray]:
     """The sorted labels of all ranks, and the position among them of each of this rank's. Collective."""
-    mine = np.unique(labels)
+    positions, mine = pd.factorize(labels)  # hashing is many times quicker than sorting text
     found = [part for part in team.allgather(mine) if len(part)]
     if not found:
         raise InputError("There are no points; give some on at least one rank.")
     if len({isinstance(part[0], str) for part in found}) > 1:
         raise InputError("Some ranks passed text labels and others numbers; pass one kind on all.")
     classes = np.unique(np.concatenate(found))
-    return classes, classes.searchsorted(labels) if len(labels) else np.empty(0, np.intp)
+    return classes, classes.searchsorted(mine)[positions] if len(labels) else np.empty(0, np.intp)
 
 
 def first_non_finite(X: Any) -> tuple[int, int, str] | None:

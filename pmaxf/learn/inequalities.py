@@ -129,7 +129,7 @@ def build_problem(
     return Problem(
         matrix,
         np.hstack(limits).ravel() if 6 in equations else margin,
-        weight=np.repeat(data.weight, per_point),
+        weight=np.repeat(data.weight, per_point) if data.team.any((data.weight != 1).any()) else None,
         comm=data.team,
     )
 

@@ -18,8 +18,13 @@ from pmaxf.learn.inequalities import LinearForm, build_problem, linear_scores
 from pmaxf.learn.margins import class_scores, true_margins
 from pmaxf.learn.samples import merged, sample_on_root
 from pmaxf.model.problem import Problem
+from pmaxf.model.result import Status
 
 _CALIBRATION_POINTS = 20_000
+_SMALL_SET_ENTRIES = 100_000
+
+Stage = tuple[np.ndarray, np.ndarray, float]
+"""Coefficients, biases and the sharpness of the softmax."""
 
 
 class LinearClassifier(Classifier):
@@ -39,18 +44,16 @@ class LinearClassifier(Classifier):
         if self.time_limit is not None:
             check_number("time_limit", self.time_limit)
         form, given = self._formulate(X, y, sample_weight)
-        data, origin = self._recentred(form, merged(given))
-        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-        settings = {"seed": seed, "verbose": bool(self.verbose)}
-        fitted = Fitter(form, data, self._problem(form, data), self.C, self.time_limit, **settings).fit(self.method)
-        if not fitted.status.is_answer:
-            warnings.warn(f"The solver stopped with status {fitted.status}.", ConvergenceWarning, stacklevel=2)
-        sample = sample_on_root(data, _CALIBRATION_POINTS)
-        final, self.elastic_stage_ = data.team.on_root(
-            lambda: [_calibrated(form, x, sample, origin) for x in (fitted.x, fitted.elastic_x)]
-        )
+        settings = {"seed": int(check_random_state(self.random_state).randint(2**31 - 1)), "verbose": self.verbose}
+        if given.team.sum(int(np.prod(given.X.shape))) > _SMALL_SET_ENTRIES:
+            status, final, self.elastic_stage_ = self._solve(form, given, settings)
+        else:  # more ranks would only wait for each other
+            whole = sample_on_root(given, _SMALL_SET_ENTRIES)
+            status, final, self.elastic_stage_ = given.team.on_root(lambda: self._solve(form, merged(whole), settings))
+        if not status.is_answer:
+            warnings.warn(f"The solver stopped with status {status}.", ConvergenceWarning, stacklevel=2)
         self.coef_, self.intercept_, self.sharpness_ = final
-        self.status_ = str(fitted.status)
+        self.status_ = str(status)
         self.margins_ = true_margins(linear_scores(given.X, self.coef_, self.intercept_), given.y)
         self.set_aside_ = np.flatnonzero((self.margins_ <= 0) & (self.method != "elastic"))
         return self
@@ -83,6 +86,14 @@ class LinearClassifier(Classifier):
         earlier.coef_, earlier.intercept_, earlier.sharpness_ = self.elastic_stage_
         return earlier
 
+    def _solve(self, form: LinearForm, data: TrainingSet, settings: dict[str, Any]) -> tuple[Status, Stage, Stage]:
+        """The status, and the model at the end and after the elastic stage. Collective."""
+        data, origin = self._recentred(form, data)
+        fit = Fitter(form, data, self._problem(form, data), self.C, self.time_limit, **settings).fit(self.method)
+        sample = sample_on_root(data, _CALIBRATION_POINTS)
+        stages = data.team.on_root(lambda: [_calibrated(form, x, sample, origin) for x in (fit.x, fit.elastic_x)])
+        return fit.status, stages[0], stages[1]
+
     def _formulate(self, X: Any, y: Any, sample_weight: Any) -> tuple[LinearForm, TrainingSet]:
         """The form, and the training set with the features that it multiplies. Collective."""
         raise NotImplementedError
@@ -98,7 +109,7 @@ class LinearClassifier(Classifier):
         raise NotImplementedError
 
 
-def _calibrated(form: LinearForm, x: np.ndarray, sample: TrainingSet, origin: np.ndarray) -> tuple[Any, Any, float]:
+def _calibrated(form: LinearForm, x: np.ndarray, sample: TrainingSet, origin: np.ndarray) -> Stage:
     coefficients, biases = form.split(x)
     sharpness = fit_sharpness(linear_scores(sample.X, coefficients, biases), sample.y, sample.weight)
     return coefficients, biases - coefficients @ origin if origin.any() else biases, sharpness

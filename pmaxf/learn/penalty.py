@@ -36,10 +36,10 @@ class Penalty:
 
     def added_to(self, problem: Problem, C: float) -> Problem:
         q = self.strength / C
-        return problem.replace(q=q, c=-q * self.prior, offset=q @ self.prior**2 / 2)
+        return problem.without_objective(1.0).replace(q=q, c=-q * self.prior, offset=q @ self.prior**2 / 2)
 
 
 def _common_coefficient(form: LinearForm, summed: TrainingSet) -> float:
     problem = build_problem(LinearForm("shared", 1, form.n_classes, form.bias), summed)
     q = np.square(summed.X).mean() * (np.arange(problem.n) == 0)
-    return float(pmaxf.solve(problem.replace(q=q), tolerance=1e-6, threads=1).x[0])
+    return float(pmaxf.solve(problem.without_objective(1.0).replace(q=q), tolerance=1e-6, threads=1).x[0])

@@ -10,7 +10,6 @@ from pmaxf.parallel.team import Team
 from pmaxf.rows.matrix import stack
 
 _GOLDEN = (5**0.5 - 1) / 2
-_SMALL_SET_ENTRIES = 100_000
 
 
 def sample_on_root(data: TrainingSet, most: int) -> TrainingSet:
@@ -30,13 +29,11 @@ def sample_on_root(data: TrainingSet, most: int) -> TrainingSet:
 
 
 def merged(data: TrainingSet) -> TrainingSet:
-    """A small set in one process, sorted and with equal points made one. Any other set is left as it is.
+    """The points of a small set in one process, sorted, and with equal ones made one.
 
     A small problem often has many optima. This way the order of the points cannot choose among them, and a weight
     of two means exactly what a repeated point does.
     """
-    if data.team.size > 1 or np.prod(data.X.shape) > _SMALL_SET_ENTRIES:
-        return data
     used = np.flatnonzero(data.weight)
     X = (data.X.toarray() if sp.issparse(data.X) else data.X)[used]
     keys = np.column_stack([data.y[used], X.reshape(len(X), -1)])

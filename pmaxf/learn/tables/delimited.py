@@ -19,6 +19,7 @@ from pmaxf.learn.tables.text import open_text, own_lines
 from pmaxf.parallel.team import Team
 
 _MOST_CLASSES = 1000
+_FEWEST_NUMBERED = 20
 _SUMMARY = re.compile(r"(grand )?totals?|sum|mean|average", re.IGNORECASE)
 
 
@@ -27,7 +28,7 @@ def read_delimited(
 ) -> Table:
     """Collective."""
     frame, roles, layout = read_cells(path, head, options, team)
-    roles.assign(options, expected, needs_labels)
+    roles.assign(options, expected, needs_labels, numbered=_counts_rows(frame[0], team))
     with team.together():
         return _table(frame, roles, layout)
 
@@ -100,6 +101,13 @@ def _count_classes(column: pd.Series, team: Team) -> int:
     return len(distinct) if len(distinct) <= _MOST_CLASSES and np.all(distinct == np.round(distinct)) else 0
 
 
+def _counts_rows(column: pd.Series, team: Team) -> bool:
+    """Whether a column runs 1, 2, 3, … or 0, 1, 2, … through all the rows. Collective."""
+    before, total = team.sum_before(len(column)), team.sum(len(column))
+    offsets = column.to_numpy() - (before + np.arange(len(column))) if column.dtype.kind in "if" else [np.nan]
+    return total >= _FEWEST_NUMBERED and any(team.all(column.empty or np.all(offsets == first)) for first in (0, 1))
+
+
 def _table(frame: pd.DataFrame, roles: Roles, layout: Layout) -> Table:
     if (
         len(frame)
@@ -121,12 +129,16 @@ def _table(frame: pd.DataFrame, roles: Roles, layout: Layout) -> Table:
         np.ascontiguousarray(X.T),
         columns,
         frame.index.to_numpy(),
-        labels=None if label is None else plain_labels(frame[label].fillna("")),
-        groups=None if group is None else plain_labels(frame[group].fillna("")),
+        labels=None if label is None else _words(frame[label]),
+        groups=None if group is None else _words(frame[group]),
         weight=None if weight is None else _numbers(frame[weight], roles.title(weight), layout.decimal),
-        ids=None if named is None else plain_labels(frame[named].fillna("")),
+        ids=None if named is None else _words(frame[named]),
         notes=tuple(roles.notes),
     )
+
+
+def _words(column: pd.Series) -> np.ndarray:
+    return np.where(column.isna(), "", plain_labels(column))
 
 
 def _numbers(column: pd.Series, title: str, decimal: str) -> np.ndarray:
@@ -140,7 +152,9 @@ def _numbers(column: pd.Series, title: str, decimal: str) -> np.ndarray:
     line, cell = column.index[finite.argmin()], column.iloc[finite.argmin()]
     if pd.isna(cell) or str(cell).strip().lower() in MISSING:
         raise InputError(f"A value is missing at line {line}, {title}; fill it in or remove the row.")
-    remedy = "skip the column with --ignore" if not finite.any() else f"write it plainly, with {decimal!r} for decimals"
+    is_prose = not finite.any() and not re.search(r"\d", str(cell))
+    remedy = "skip the column with --ignore" if is_prose else f"write it plainly, with {decimal!r} for decimals"
+    remedy += "" if is_prose or finite.any() else ", or skip the column with --ignore"
     raise InputError(f"{str(cell)!r} at line {line}, {title} is not a finite number; {remedy}.")
 
 

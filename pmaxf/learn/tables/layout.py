@@ -102,7 +102,7 @@ def _count(cells: list[str], kinds: list[str]) -> tuple[int, int]:
 def _is_full(cells: list[str], kinds: list[str]) -> bool:
     """Whether a line is as wide as the table, as a title is not. The first column may hold row names."""
     wanted = len(kinds) - kinds.count("empty")
-    filled = sum(map(bool, cells))
+    filled = sum(map(bool, cells)) if len(cells) >= wanted - 1 else 0
     return filled >= max(min(wanted, 2), wanted - 1 - wanted // 4) and not any(cells[len(kinds) + 2 :])
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from pmaxf.errors import InputError
 from pmaxf.io.files import PathLike, check_readable, naming
+from pmaxf.learn.base import encode_labels
 from pmaxf.learn.tables.delimited import read_delimited
 from pmaxf.learn.tables.hdf5 import read_hdf5
 from pmaxf.learn.tables.libsvm import is_libsvm, read_libsvm
@@ -19,6 +21,8 @@ from pmaxf.learn.tables.text import read_head
 from pmaxf.model.arrays import refuse
 from pmaxf.parallel.team import Team
 from pmaxf.rows.matrix import stack
+
+_RARE = 8
 
 
 def read_table(
@@ -50,6 +54,8 @@ def read_table(
         with team.together():
             if labelled:
                 _check_labelled(table, classes)
+        if labelled and classes is None:
+            _refuse_misspelt_labels(table, team)
     return table if expected is None else dataclasses.replace(table, columns=expected)
 
 
@@ -86,3 +92,19 @@ def _check_labelled(table: Table, classes: np.ndarray | None) -> None:
             f"The label {str(table.labels[at])!r} at {table.place(at)} was not in training, which had "
             f"{', '.join(classes[:30])}; correct it or remove the row."
         )
+
+
+def _refuse_misspelt_labels(table: Table, team: Team) -> None:
+    """A rare label that differs from a common word only in case or a full stop would become a class. Collective."""
+    assert table.labels is not None
+    labels, codes = encode_labels(table.labels, team)
+    counts, usual = team.sum(np.bincount(codes, minlength=len(labels))), dict[str, int]()
+    with team.together():
+        for at in np.argsort(-counts):
+            word = unicodedata.normalize("NFKC", labels[at]).casefold().rstrip(".")
+            other = usual.setdefault(word, at)
+            if len(word) > 2 and _RARE * counts[at] < counts[other] and at in codes:
+                raise InputError(
+                    f"The label {str(labels[at])!r} at {table.place(int(np.argmax(codes == at)))} looks like "
+                    f"{str(labels[other])!r}; spell them alike, or give the class a name of its own."
+                )

@@ -10,6 +10,7 @@ from pmaxf.learn.tables.table import Columns, Options, match_names
 
 LABEL_NAMES = ("label", "labels", "class", "target", "y")
 _ID_NAME = re.compile(r"|id|unnamed: 0", re.IGNORECASE)
+_COUNTER_NAME = re.compile(r"#|index|row|no\.?|nr\.?|number|sample|.*[\W_]id", re.IGNORECASE)
 
 
 class Roles:
@@ -31,11 +32,15 @@ class Roles:
     def find(self, role: str) -> int | None:
         return self.of.index(role) if role in self.of else None
 
-    def assign(self, options: Options, expected: Columns | None, needs_labels: bool) -> None:
+    def assign(self, options: Options, expected: Columns | None, needs_labels: bool, numbered: bool = False) -> None:
+        """`numbered` says that the first column counts the rows. As a feature it would give away sorted labels."""
         given = [(role, getattr(options, role)) for role in ("label", "group", "weight")]
         for role, column in [*given, *(("ignored", column) for column in options.ignore)]:
             if column is not None:
                 self._claim(self._position(column), role)
+        is_unnamed = self.names is None or _COUNTER_NAME.fullmatch(self.names[0])
+        if numbered and expected is None and is_unnamed and self.of[0] is None and len(self._free()) > 2:
+            self._name_rows(0)
         if expected is not None and expected.names is not None and self.names is not None:
             self._match_names(self.names, expected, needs_labels)
         else:
@@ -87,8 +92,11 @@ class Roles:
         for at in self._free() if self.names else ():
             name = (self.names or [])[at]
             if _ID_NAME.fullmatch(name) and (name or at == 0) and "id" not in self.of:
-                self.of[at] = "id"
-                self.notes.append(f"{self.title(at)} names the rows")
+                self._name_rows(at)
+
+    def _name_rows(self, at: int) -> None:
+        self.of[at] = "id"
+        self.notes.append(f"{self.title(at)} names the rows")
 
     def _guess_label(self) -> None:
         free = self._free()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import re
+import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
@@ -82,7 +83,7 @@ BY_ROW = ("X", "lines", "labels", "groups", "weight", "ids")
 
 def plain_label(value: Any) -> str:
     """One spelling for each label, so that +1, 1 and 1.0 are the same class, and TRUE is True."""
-    text = str(value).strip()
+    text = unicodedata.normalize("NFC", str(value)).strip().replace("−", "-")
     if whole := _WHOLE.fullmatch(text):
         return str(int(whole[1]))
     if re.fullmatch(r"[+-]?\d\.\d+[eE][+-]\d+", text):  # as numpy.savetxt writes every number

@@ -1,0 +1,64 @@
+"""Training under the real launcher gives what one process does."""
+
+import contextlib
+import os
+
+import h5py
+import numpy as np
+import pytest
+from sklearn.datasets import dump_svmlight_file
+
+import pmaxf
+from pmaxf.cli.main import parse
+from pmaxf.parallel.team import Team
+from tests.learn.points import blobs, probabilities
+from tests.learn.test_commands import score_frame
+from tests.mpi import on_ranks, uneven_share
+
+COMMANDS = [
+    "train consensus scores.csv -o m.h5 --folds 2 --vote-margin 0.1 --method elastic",
+    "evaluate m.h5 scores.h5",
+    "predict m.h5 two.csv",
+    "train maxf points.libsvm -o m.h5 --method elastic -C 0.00001,1 --inner-folds 2",
+    "predict m.h5 points.libsvm",
+    "train maxf gap.csv -o m.h5",
+]
+
+
+def outcomes(comm, folder):
+    X, y = blobs(21_000, classes=3)
+    X, y = X[y.argsort()], np.sort(y)  # so that no rank sees every class
+    X[:400, 0] += 6
+    y[:400] = 2
+    mine = slice(None) if comm is None else uneven_share(comm, len(y))
+    model = pmaxf.MaxFClassifier(comm=comm).fit(X[mine], np.array(["a", "bb", "ccc"])[y[mine]])
+    found = [model.predict(X), len(model.set_aside_)]
+    with contextlib.chdir(folder):
+        for command in COMMANDS:
+            arguments = parse([*command.split(), "--json", "-q"]).arguments
+            try:
+                found.append(arguments.run(arguments, Team.of(comm)).fields)
+            except pmaxf.InputError as error:
+                found.append(str(error))
+    return found
+
+
+def test_three_ranks_agree_with_one(tmp_path):
+    X, y = probabilities(600)
+    frame = score_frame(X, y)
+    frame.to_csv(tmp_path / "scores.csv", index=False)
+    frame[:2].to_csv(tmp_path / "two.csv", index=False)
+    frame.loc[590, "net1_H"] = np.nan
+    frame.to_csv(tmp_path / "gap.csv", index=False)
+    with h5py.File(tmp_path / "scores.h5", "w") as file:
+        file.update(X=X.reshape(600, -1), y=frame["state"].to_numpy().astype("S"))
+    dump_svmlight_file(*blobs(300), os.fspath(tmp_path / "points.libsvm"))
+    alone, ranks = outcomes(None, tmp_path), on_ranks(3, outcomes, tmp_path)
+    assert all(np.mean(own[0] == alone[0]) > 0.999 and np.array_equal(own[0], ranks[0][0]) for own in ranks)
+    assert sum(own[1] for own in ranks) == pytest.approx(alone[1], abs=3)
+    for ours, theirs in zip(ranks[0][2:-1], alone[2:-1], strict=True):
+        for name in ("points", "C", "prediction"):
+            assert ours.get(name) == theirs.get(name)
+        for name in ("accuracy", "auroc", "training_accuracy"):
+            assert ours.get(name, 0) == pytest.approx(theirs.get(name, 0), abs=0.002)
+    assert "line 592" in alone[-1] and [own[-1] for own in ranks] == [alone[-1]] * 3

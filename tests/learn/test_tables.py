@@ -1,0 +1,197 @@
+import gzip
+import random
+
+import h5py
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from sklearn.datasets import dump_svmlight_file
+
+from pmaxf import InputError
+from pmaxf.learn.tables.read import read_table
+from pmaxf.learn.tables.table import Options
+
+X = np.round(np.random.default_rng(0).normal(size=(30, 3)) * [1, 10, 100], 2)
+CODES = np.arange(30) % 3
+LABELS = np.array(["ash", "red élm", "oak"])[CODES]
+ROWS = [[*map(str, point), str(label)] for point, label in zip(X.tolist(), LABELS, strict=True)]
+CLEAN = "".join(",".join(row) + "\n" for row in [["a", "b", "c", "tree"], *ROWS])
+HEADER, BODY = CLEAN.split("\n", 1)
+SAME = {
+    "clean": CLEAN,
+    "no header": BODY,
+    "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "spaces after commas": CLEAN.replace(",", ", "),
+    "title": "Trees of the north, 2024\n\n" + CLEAN,
+    "padded title": "Trees,,,\n,,,\n" + CLEAN + ",,,\n,,,\n",
+    "blank rows": CLEAN.replace("oak\n", "oak\n\n"),
+    "empty columns": CLEAN.replace("\n", ",,\n"),
+    "quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
+    "minus sign": CLEAN.replace("-", "−"),
+    "decomposed accent": CLEAN.replace("é", "e\u0301", 1),
+    "pandas index": f",{HEADER}\n" + "".join(f"{at},{line}\n" for at, line in enumerate(BODY.splitlines())),
+    "numbered rows": "".join(f"{at},{line}\n" for at, line in enumerate(BODY.splitlines(), 1)),
+    "label first": "".join(",".join([row[3], *row[:3]]) + "\n" for row in ROWS),
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read_text(text, *arguments, name="déjà vu.CSV", **options):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return read_table(tmp_path / name, *arguments, **options)
+
+    return read_text
+
+
+def with_cell(line, column, text):
+    rows = [row.split(",") for row in CLEAN.splitlines()]
+    rows[line - 1][column - 1] = text
+    return "\n".join(map(",".join, rows))
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_forms_of_one_table(read, form):
+    table = read(SAME[form])
+    assert table.X.tolist() == X.tolist() and table.labels.tolist() == LABELS.tolist()
+
+
+def test_compressed_text_and_numpy_savetxt(read, tmp_path):
+    assert read(gzip.compress(CLEAN.encode()), name="t.csv.GZ").X.tolist() == X.tolist()
+    np.savetxt(tmp_path / "t.txt", np.column_stack([X, CODES]), header="a b c label")
+    table = read_table(tmp_path / "t.txt")
+    np.testing.assert_allclose(table.X, X, rtol=1e-14)
+    assert table.columns.names == ("a", "b", "c") and table.labels.tolist() == CODES.astype(str).tolist()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (with_cell(9, 2, ""), r"missing at line 9, column 2 \('b'\)"),
+        (with_cell(9, 2, "?"), "missing at line 9, column 2"),
+        (with_cell(9, 3, "#DIV/0!"), "'#DIV/0!' at line 9, column 3"),
+        (with_cell(9, 3, '"1,234.5"'), "'1,234.5' at line 9"),
+        (with_cell(9, 4, "NA"), "label is missing at line 9"),
+        (with_cell(10, 4, "OAK"), "'OAK' at line 10 looks like 'oak'"),
+        (with_cell(9, 4, "oak,1"), "Line 9 has more"),
+        (with_cell(2, 4, "oak,1,2"), "Line 2 has more"),
+        (with_cell(9, 4, '"oak'), "line 9 is never closed"),
+        (with_cell(1, 2, "a"), "Two columns are named 'a'"),
+        (CLEAN + "Total,1,2,oak\n", "Line 32 .* summary"),
+        ("a;label\n1,234;x\n5,678;y\n", "decimals or thousands"),
+        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (CLEAN.encode("cp1252"), "not UTF-8"),
+        ("", "no rows"),
+        ("1 1:0.5 2:1\n-1 2:1 1:3\n1 1:2\n", "Line 2 is not LIBSVM"),
+        ("1 1:0.5\n\n-1 1:nan\n", "Feature 1 at line 3 is not finite"),
+        ("1,2 1:0.5\n", "several labels"),
+    ],
+    ids=range(18),
+)
+def test_faults_are_named(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+def test_later_files_are_matched_to_the_training_columns(read):
+    columns = read(CLEAN).columns
+    shuffled = "".join(
+        ",".join([row[2], "x", row[3], row[0], row[1]]) + "\n" for row in [["A", "b", "c", "tree"], *ROWS]
+    )
+    assert read(shuffled, expected=columns).X.tolist() == X.tolist()
+    assert read("1,2,3\n", expected=columns, labelled=False).X.tolist() == [[1, 2, 3]]
+    for text, message in [(with_cell(1, 2, "d"), "column 'b' is missing"), ("1,2\n", "takes 3 features")]:
+        with pytest.raises(InputError, match=message):
+            read(text, expected=columns, labelled=False)
+    with pytest.raises(InputError, match="'yew' at line 5 was not in training"):
+        read(with_cell(5, 4, "yew"), expected=columns, classes=np.unique(LABELS))
+
+
+def test_options_give_columns_their_roles(read):
+    table = read("p,w,f,note,k\nA,2,0.5,hi,1\nB,0,1.5,ho,2\n", Options("last", "p", "2", ("note",)))
+    found = [part.tolist() for part in (table.X, table.labels, table.groups, table.weight)]
+    assert found == [[[0.5], [1.5]], ["1", "2"], ["A", "B"], [2, 0]]
+
+
+@pytest.mark.parametrize("zero_based", [False, True])
+def test_libsvm(read, tmp_path, zero_based):
+    sparse = X * (X > 0)
+    dump_svmlight_file(sparse, CODES, str(tmp_path / "t"), zero_based=zero_based, query_id=CODES + 5, comment="made")
+    table = read("\ufeff" + (tmp_path / "t").read_text().replace("\n", "\r\n"))
+    np.testing.assert_allclose(table.X.toarray(), sparse)
+    assert (table.labels.astype(int) + 5).tolist() == table.groups.astype(int).tolist() == (CODES + 5).tolist()
+    assert read("+1 1:7\n", expected=table.columns).X.toarray().tolist() == [[0, 7, 0] if zero_based else [7, 0, 0]]
+
+
+@pytest.mark.parametrize("form", ["plain", "matlab", "csr", "scores", "julia scores"])
+def test_hdf5(tmp_path, form):
+    scores, matrix = np.stack([X, -X], axis=1), sp.csr_array(X)
+    with h5py.File(tmp_path / "t.h5", "w") as file:
+        file["y"] = CODES[None].astype(float) if form == "matlab" else CODES.astype("S")
+        if form == "csr":
+            group = file.create_group("X")
+            group.update(data=matrix.data, indices=matrix.indices, indptr=matrix.indptr)
+            group.attrs.update(shape=matrix.shape, encoding="csr")
+        else:
+            file["X"] = {"plain": X, "matlab": X.T, "scores": scores, "julia scores": scores.T}[form]
+    table = read_table(tmp_path / "t.h5")
+    expected = scores if "scores" in form else X
+    assert sp.csr_array(table.X).toarray().reshape(-1, *table.columns.shape).tolist() == expected.tolist()
+    assert table.labels.tolist() == CODES.astype(str).tolist()
+
+
+@pytest.mark.parametrize(
+    ("datasets", "message"),
+    [
+        ({"X": np.where(X == X[4, 1], np.nan, X), "y": CODES}, "NaN at row 4, column 1"),
+        ({"X": X, "y": CODES[1:]}, "29"),
+        ({"X": X}, "no labels"),
+        ({"data": X, "y": CODES}, "no dataset X"),
+        ({"X": X, "y": CODES, "wieght": CODES}, "'wieght' would be ignored"),
+    ],
+)
+def test_hdf5_faults_are_named(tmp_path, datasets, message):
+    with h5py.File(tmp_path / "t.h5", "w") as file:
+        file.update(datasets)
+    with pytest.raises(InputError, match=message):
+        read_table(tmp_path / "t.h5")
+
+
+LIBSVM = "".join(f"{code} 1:{a} 3:{c}\n" for code, (a, _, c) in zip(CODES, X, strict=True))
+PIECES = [
+    *',;\t |"\n\r#:.-e0\0\xa0\ufeff\x0c\u2028²',
+    "",
+    "nan",
+    "1e999",
+    "qid:",
+    "9" * 30,
+    "true",
+    "\n\n",
+    ",,,",
+    "label",
+]
+
+
+def mangled(seed):
+    chance = random.Random(seed)
+    text = chance.choice([*SAME.values(), *[LIBSVM] * 5])[: chance.choice([12, 60, 200, None])]
+    for _ in range(chance.randint(1, 4)):
+        at = chance.randint(0, chance.choice([min(30, len(text)), len(text)]))
+        text = text[:at] + chance.choice(PIECES) + text[at + chance.choice([0, 0, 1, 5]) :]
+    return text
+
+
+@pytest.mark.filterwarnings("error")
+def test_mangled_text_is_read_whole_or_refused(read):
+    columns, refused = read(CLEAN).columns, 0
+    for seed in range(300):
+        try:
+            table = read(mangled(seed), expected=None if seed % 3 else columns)
+        except InputError:
+            refused += 1
+        else:
+            assert np.isfinite(table.X.sum()) and table.X.shape == (len(table.labels), table.columns.width)
+    assert 50 < refused < 290
