@@ -38,6 +38,13 @@ _HOMES = {
     "SVC": "pmaxf.learn.svm.classifier",
     "SpliceClassifier": "pmaxf.bio.splice.classifier",
     "read_windows": "pmaxf.bio.splice.files",
+    "Protein": "pmaxf.bio.protein",
+    "read_proteins": "pmaxf.bio.formats.read",
+    "MembraneModel": "pmaxf.bio.profile_models",
+    "CoilModel": "pmaxf.bio.profile_models",
+    "SecondaryModel": "pmaxf.bio.secondary",
+    "write_residues": "pmaxf.bio.prediction",
+    "write_segments": "pmaxf.bio.prediction",
     "save_model": "pmaxf.learn.model_file",
     "load_model": "pmaxf.learn.model_file",
 }

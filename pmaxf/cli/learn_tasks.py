@@ -33,6 +33,9 @@ TASKS = {
     ),
     "maxf": Task("learn_tables", "a linear classifier that minimises its errors", ("TableModel", "MaxFClassifier")),
     "svm": Task("learn_tables", "a support vector machine", ("TableModel", "SVC")),
+    "membrane": Task("proteins", "the residues of a protein that lie in a membrane", ("MembraneModel",)),
+    "coil": Task("proteins", "coil against regular structure, from the sequence alone", ("CoilModel",)),
+    "secondary": Task("proteins", "helix, strand and coil, from profiles or the sequence", ("SecondaryModel",)),
     "splice": Task("splice", "acceptor splice sites in DNA", ("SpliceClassifier",)),
 }
 

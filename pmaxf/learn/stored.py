@@ -21,6 +21,12 @@ CLASSES = {
     "Evaluation": "pmaxf.learn.evaluation",
     "Performance": "pmaxf.learn.evaluation",
     "SVC": "pmaxf.learn.svm.classifier",
+    **dict.fromkeys(("MembraneModel", "CoilModel"), "pmaxf.bio.profile_models"),
+    "SecondaryModel": "pmaxf.bio.secondary",
+    "ProfileScores": "pmaxf.bio.profile_scores",
+    "Network": "pmaxf.bio.network",
+    **dict.fromkeys(("Encoding", "Scale"), "pmaxf.bio.encoding"),
+    **dict.fromkeys(("RunningMean", "SecondLevel"), "pmaxf.bio.smoothing"),
     "SpliceClassifier": "pmaxf.bio.splice.classifier",
     "Cut": "pmaxf.bio.splice.windows",
     **dict.fromkeys(

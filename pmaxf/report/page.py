@@ -18,6 +18,7 @@ from pmaxf.model.result import Result
 from pmaxf.report.classifier import evaluation_sections
 from pmaxf.report.section import BLUE, RED, Section
 from pmaxf.report.solver import result_sections
+from pmaxf.report.tracks import prediction_sections
 from pmaxf.version import __version__
 
 _PAGES, _IMAGES = (".html", ".htm"), (".png", ".svg", ".pdf")
@@ -46,7 +47,7 @@ tr > :first-child { text-align: left; padding-left: 0 }
 
 
 def write_report(path: PathLike, subject: Any, title: str = "pmaxf report") -> list[Path]:
-    """Draw a Result or an Evaluation, and return the files written. Not collective.
+    """Draw a Result, an Evaluation or a list of protein predictions, and return the files written. Not collective.
 
     `report.html` is one page. `report.png`, `.svg` or `.pdf` stands for one file a figure, such as `report-roc.png`.
     """
@@ -57,7 +58,7 @@ def write_report(path: PathLike, subject: Any, title: str = "pmaxf report") -> l
         )
     with mpl.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        sections = result_sections(subject) if isinstance(subject, Result) else evaluation_sections(subject)
+        sections = _sections(subject)
         if path.suffix.lower() in _PAGES:
             files = {path: _page(sections, title).encode(errors="replace")}
         else:
@@ -70,6 +71,12 @@ def write_report(path: PathLike, subject: Any, title: str = "pmaxf report") -> l
         with replacing(name) as temporary:
             temporary.write_bytes(contents)
     return list(files)
+
+
+def _sections(subject: Any) -> list[Section]:
+    if isinstance(subject, list):
+        return prediction_sections(subject)
+    return result_sections(subject) if isinstance(subject, Result) else evaluation_sections(subject)
 
 
 def _image_name(path: Path, position: int, sections: list[Section]) -> Path:

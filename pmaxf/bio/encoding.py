@@ -1,0 +1,100 @@
+"""The numbers that a network reads for each residue."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from Bio.Align import substitution_matrices
+
+from pmaxf.bio.chains import AMBIGUOUS, Chains, batches
+from pmaxf.bio.protein import AMINO_ACIDS
+from pmaxf.errors import InputError
+
+WHOLE_PROTEIN = (-(2**40), 2**40)
+_MOST_COMPONENTS = 28
+_SAMPLE = 200_000
+
+
+@dataclass
+class Scale:
+    """Gives columns unit spread, and holds them inside the range of training, where the networks can be trusted."""
+
+    low: np.ndarray
+    high: np.ndarray
+    mean: np.ndarray
+    factor: np.ndarray
+
+    @staticmethod
+    def fit(values: np.ndarray) -> Scale:
+        sample = values[:: 1 + len(values) // _SAMPLE].astype(np.float64)
+        spread = sample.std(axis=0)
+        parts = values.min(axis=0), values.max(axis=0), sample.mean(axis=0), 1 / np.where(spread > 1e-6, spread, np.inf)
+        return Scale(*(part.astype(np.float32) for part in parts))
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        """Overwrites `values`."""
+        np.clip(values, self.low, self.high, out=values)
+        values -= self.mean
+        values *= self.factor
+        return values
+
+
+@dataclass
+class Encoding:
+    """The principal components of each residue's line of its profile or, without profiles, of BLOSUM62."""
+
+    profile_width: int
+    scale: Scale
+    components: np.ndarray
+
+    @staticmethod
+    def fit(chains: Chains, use_profiles: bool) -> Encoding:
+        widths = [protein.profile.shape[1] for protein in chains.proteins if protein.profile is not None]
+        width = min(widths) if widths and use_profiles else 0
+        raw = _raw(Chains(chains.proteins[:: 1 + len(chains) // (2 * _SAMPLE)]), width)
+        scale = Scale.fit(raw)
+        if width:
+            scale.factor[: len(AMINO_ACIDS)] /= 2  # the residue itself says less than its family does
+        raw = scale.apply(raw)
+        variances, axes = np.linalg.eigh((raw.T @ raw).astype(np.float64) / len(raw))
+        count = _MOST_COMPONENTS if width else len(AMINO_ACIDS) - 1
+        variances, axes = np.maximum(variances[::-1][:count], 1e-3), axes[:, ::-1][:, :count]
+        axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(count)])
+        # Halfway to white: weak components become learnable, and strong ones still lead.
+        components = axes / variances**0.25 / np.sqrt(np.sqrt(variances).mean())
+        return Encoding(width, scale, components.astype(np.float32))
+
+    def apply(self, chains: Chains) -> np.ndarray:
+        """Residues × components, the strongest first."""
+        parts = [
+            self.scale.apply(_raw(batch, self.profile_width)) @ self.components for batch in batches(chains.proteins)
+        ]
+        return np.concatenate(parts)
+
+
+def _raw(chains: Chains, width: int) -> np.ndarray:
+    if not width:
+        return _blosum()[chains.codes]
+    profile = np.concatenate([_profile(protein.name, protein.profile, width) for protein in chains.proteins])
+    identity = np.eye(AMBIGUOUS + 1, AMBIGUOUS, dtype=np.float32)[chains.codes]
+    scores, percentages, rest = np.split(profile, [20, 40], axis=1)
+    return np.hstack([identity, np.tanh(scores / 4), np.sqrt(percentages.clip(0)), rest.clip(0, 3)])
+
+
+def _profile(name: str, profile: np.ndarray | None, width: int) -> np.ndarray:
+    if profile is None:
+        raise InputError(
+            f"{name!r} has no profile, and the networks read one for every protein. "
+            "Add its PSI-BLAST file, or train a model with no profiles at all."
+        )
+    if profile.shape[1] < width:
+        raise InputError(f"The profile of {name!r} has {profile.shape[1]} columns; the model reads {width}.")
+    return profile[:, :width]
+
+
+@cache
+def _blosum() -> np.ndarray:
+    matrix = substitution_matrices.load("BLOSUM62")
+    return np.array([[matrix[one][other] for other in AMINO_ACIDS] for one in AMINO_ACIDS + "X"], np.float32)

@@ -1,0 +1,1 @@
+"""The files that hold proteins, their labels, their profiles and other predictors' outputs."""

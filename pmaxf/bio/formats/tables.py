@@ -1,0 +1,136 @@
+"""Tables with a header, and a line for each residue or for each protein."""
+
+import csv
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from pmaxf.bio.formats.part import Part
+from pmaxf.bio.text import Text
+from pmaxf.errors import InputError
+
+_ROLES = {
+    "name": ("protein", "name", "id"),
+    "position": ("position", "pos", "#"),
+    "residue": ("residue", "aa"),
+    "sequence": ("sequence", "seq", "input"),
+    "labels": ("label", "labels", "struct", "dssp3", "dssp", "dssp8"),
+}
+_MASKS = ("resolved", "mask", "cb513_mask")
+_PROBABILITY = re.compile(r"(.+)[_. ]([HEC])")
+
+
+def find_header(head: list[str]) -> tuple[int, str] | None:
+    """The header's line and the delimiter."""
+    for at, line in enumerate(head):
+        for delimiter in "\t;, ":
+            cells = {cell.strip(' "').lower() for cell in line.split(delimiter)}
+            roles = [role for role, names in _ROLES.items() if not cells.isdisjoint(names)]
+            if {"residue", "sequence"} & set(roles) and len(roles) > 1 and (delimiter != " " or "residue" in roles):
+                return at, delimiter
+    return None
+
+
+def read_table(text: Text, header: int, delimiter: str) -> Iterator[Part]:
+    table = _Table(text, header, delimiter)
+    if "residue" not in table.roles:
+        for number, row in enumerate(table.rows, 1):
+            yield table.whole_protein(number, row)
+        return
+    groups: dict[str, list[list[str]]] = {}
+    for row in table.rows:
+        groups.setdefault(row[table.roles["name"]] if "name" in table.roles else "", []).append(row)
+    for name, rows in groups.items():
+        yield table.by_residue(name, rows)
+
+
+class _Table:
+    def __init__(self, text: Text, header: int, delimiter: str) -> None:
+        self.source, self.stem = text.source, text.stem
+        try:
+            reader = csv.reader(islice(text.lines, header, None), delimiter=delimiter, skipinitialspace=True)
+            self.headings, *self.rows = [own for row in reader if any(own := [cell.strip() for cell in row])]
+        except csv.Error as error:
+            raise InputError(f"{self.source} cannot be read as a table: {error}. Save it again.") from None
+        while not self.headings[-1]:
+            self.headings.pop()
+        self._check_widths()
+        lower = [heading.lower() for heading in self.headings]
+        if twice := [heading for heading in lower if heading and lower.count(heading) > 1]:
+            raise InputError(f"{self.source} has two columns named {twice[0]!r}; rename or remove one.")
+        found = {role: [lower.index(name) for name in names if name in lower] for role, names in _ROLES.items()}
+        self.roles = {role: columns[0] for role, columns in found.items() if columns}
+        if not {"residue", "sequence"} & self.roles.keys():
+            raise InputError(f"The header of {self.source} has no column of residues; check its quotation marks.")
+        # NetSurfP's tables, whose sequences are headed `input`, mark resolved residues with disorder = 1.
+        self.masks = [lower.index(name) for name in _MASKS + ("disorder",) * ("input" in lower) if name in lower]
+        self.predictors = self._predictors()
+
+    def whole_protein(self, number: int, row: list[str]) -> Part:
+        name = row[self.roles["name"]] if "name" in self.roles else ""
+        part = Part(name or f"{'_'.join(self.stem.split())}_{number}", self.source, row[self.roles["sequence"]])
+        if "labels" in self.roles:
+            part.labels = "".join(row[self.roles["labels"]].split())
+        masks = [row[at].split() if " " in row[at] else list(row[at]) for at in self.masks]
+        part.resolved = self._resolved(part.title, masks)
+        return part
+
+    def by_residue(self, name: str, rows: list[list[str]]) -> Part:
+        if not name and "name" in self.roles:
+            raise InputError(f"{len(rows):,} rows of {self.source} name no protein; fill in the name on every row.")
+        title = name or self.stem.removesuffix(".8class")
+        if "position" in self.roles:
+            positions = self._numbers(title, [row[self.roles["position"]] for row in rows])
+            if len(np.unique(positions)) < len(rows):
+                raise InputError(f"{title!r} in {self.source} has a position twice; give each protein its own name.")
+            rows = [rows[at] for at in positions.argsort()]
+        columns = list(zip(*rows, strict=False))
+        part = Part(title, self.source, self._letters(title, columns[self.roles["residue"]]), is_titled=bool(name))
+        if "labels" in self.roles:
+            part.labels = self._letters(title, columns[self.roles["labels"]])
+        part.resolved = self._resolved(title, [list(columns[at]) for at in self.masks])
+        for predictor, own in self.predictors.items():
+            part.predictions[predictor] = np.column_stack([self._numbers(title, list(columns[at])) for at in own])
+        return part
+
+    def _check_widths(self) -> None:
+        if not self.rows:
+            raise InputError(f"{self.source} has a header but no rows; check that it was saved whole.")
+        width = len(self.headings)
+        for number, row in enumerate(self.rows, 1):
+            if len(row) < width or any(row[width:]):
+                raise InputError(
+                    f"Row {number} under the header of {self.source} has {len(row)} fields, not {width}; "
+                    "fill in every cell, and give every column a heading."
+                )
+
+    def _predictors(self) -> dict[str, list[int]]:
+        found: dict[str, dict[str, int]] = {}
+        for at, heading in enumerate(self.headings):
+            if match := _PROBABILITY.fullmatch(heading):
+                found.setdefault(match[1], {})[match[2]] = at
+        for name, columns in found.items():
+            if absent := [state for state in "HEC" if state not in columns]:
+                raise InputError(f"{self.source} has no column {name}_{absent[0]}; a predictor needs H, E and C.")
+        return {name: [columns[state] for state in "HEC"] for name, columns in found.items()}
+
+    def _letters(self, title: str, cells: tuple[str, ...]) -> str:
+        if odd := [cell for cell in cells if len(cell) != 1]:
+            raise InputError(f"{title!r} in {self.source} has {odd[0]!r} for a residue or a label; use one letter.")
+        return "".join(cells)
+
+    def _numbers(self, title: str, cells: list[str]) -> np.ndarray:
+        try:
+            return np.array([float(cell.replace(",", ".")) for cell in cells])
+        except ValueError as error:
+            raise InputError(f"{title!r} in {self.source} lacks a number ({error}); correct it.") from None
+
+    def _resolved(self, title: str, masks: list[list[str]]) -> np.ndarray | None:
+        if not masks:
+            return None
+        values = [self._numbers(title, mask) for mask in masks]
+        if len(set(map(len, values))) > 1 or not np.isin(values, (0, 1)).all():
+            raise InputError(f"The masks of {title!r} in {self.source} must have a 1 or a 0 for each residue.")
+        return np.all(values, axis=0)

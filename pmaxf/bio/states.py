@@ -1,0 +1,82 @@
+"""What each task calls a residue, and how the letters of label files map to that."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pmaxf.bio.protein import Protein
+from pmaxf.errors import InputError
+
+UNKNOWN = -1
+_STRAY = -2
+_UNKNOWN_LETTERS = "UX?"
+
+
+@dataclass(frozen=True)
+class State:
+    letter: str
+    noun: str
+    spellings: str
+    """The labels that mean it, in either case."""
+    term: str | None
+    """What the Sequence Ontology calls a run of it, if such runs are worth listing."""
+
+
+@dataclass(frozen=True)
+class States:
+    task: str
+    members: tuple[State, ...]
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    @property
+    def letters(self) -> str:
+        return "".join(state.letter for state in self.members)
+
+    @property
+    def spellings(self) -> str:
+        return "".join(state.spellings for state in self.members) + _UNKNOWN_LETTERS
+
+    def truth(self, protein: Protein) -> np.ndarray:
+        """Each residue's position in `members`, or UNKNOWN where it is unresolved or has no label."""
+        if protein.labels is None:
+            raise InputError(
+                f"{protein.name!r} has no labels. Put them on a line under its sequence, "
+                "or add a file of labels with the same names."
+            )
+        truth = self._codes[np.frombuffer(protein.labels.encode("ascii", "backslashreplace"), np.uint8)]
+        if (stray := truth == _STRAY).any():
+            at = int(stray.argmax())
+            known = "; ".join(f"{state.noun}: {state.spellings}" for state in self.members)
+            raise InputError(
+                f"{protein.name!r} has the label {protein.labels[at]!r} at residue {at + 1}, which the {self.task} "
+                f"task does not know. Use these ({known}; unknown: {_UNKNOWN_LETTERS})."
+            )
+        return truth if protein.resolved is None else np.where(protein.resolved, truth, np.int8(UNKNOWN))
+
+    @cached_property
+    def _codes(self) -> np.ndarray:
+        codes = np.full(256, _STRAY, np.int8)
+        for code, letters in enumerate([_UNKNOWN_LETTERS, *(state.spellings for state in self.members)], UNKNOWN):
+            codes[list((letters + letters.lower()).encode())] = code
+        return codes
+
+
+# DSSP's eight states reduce to three in the usual way: H, G and I are helix, and E and B are strand.
+_COIL = State("C", "coil", "CLTSP-", "peptide_coil")
+SECONDARY = States(
+    "secondary", (State("H", "helix", "HGI", "peptide_helix"), State("E", "strand", "EB", "beta_strand"), _COIL)
+)
+COIL = States("coil", (State("N", "non-coil", "NHGIEB", None), _COIL))
+MEMBRANE = States(
+    "membrane",
+    (State("N", "non-membrane", "NIOSP12", None), State("M", "membrane", "MHB", "transmembrane_polypeptide_region")),
+)
+
+
+def runs(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each run of equal values starts and stops."""
+    edges = np.flatnonzero(values[1:] != values[:-1]) + 1
+    return np.r_[0, edges], np.r_[edges, len(values)]

@@ -1,0 +1,71 @@
+"""Protein structures, reduced to their sequences and the residues that touch."""
+
+import io
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from Bio.Data.PDBData import protein_letters_3to1_extended
+from Bio.PDB.MMCIFParser import MMCIFParser
+from Bio.PDB.PDBExceptions import PDBConstructionException
+from Bio.PDB.PDBParser import PDBParser
+from scipy.spatial import KDTree
+
+from pmaxf.bio.chains import AMBIGUOUS, residue_codes
+from pmaxf.bio.text import Text, texts
+from pmaxf.errors import InputError
+from pmaxf.io.files import PathLike
+
+CONTACT_DISTANCE = 6.4
+"""In ångströms, between the centres of two side chains."""
+LEAST_SEPARATION = 4
+"""In residues. Closer ones touch in any fold."""
+_BACKBONE = {"N", "CA", "C", "O", "OXT"}
+
+
+@dataclass(frozen=True, eq=False)
+class Structure:
+    name: str
+    sequence: str
+    contacts: np.ndarray
+    """Pairs of positions."""
+
+    def __len__(self) -> int:
+        return len(self.sequence)
+
+
+def read_structures(path: PathLike) -> list[Structure]:
+    """Each protein chain of a PDB or mmCIF file, or of a folder or a tar archive of them. Only first models count."""
+    structures = [structure for text in texts(path) for structure in _chains(text)]
+    if not structures:
+        raise InputError(f"{path} holds no files; give PDB or mmCIF files.")
+    return structures
+
+
+def _chains(text: Text) -> list[Structure]:
+    parser = MMCIFParser(QUIET=True) if text.suffix in (".cif", ".mmcif") else PDBParser(QUIET=True)
+    stream = io.StringIO("".join(line.ljust(80) + "\n" for line in text.lines))
+    try:
+        model = next(iter(parser.get_structure(text.stem, stream)), ())
+    except (PDBConstructionException, ValueError, KeyError, IndexError) as error:
+        raise InputError(f"{text.source} cannot be read as a structure: {error} Copy it again.") from None
+    chains = {chain.id: residues for chain in model if (residues := list(filter(_is_amino_acid, chain)))}
+    if not chains:
+        raise InputError(f"{text.source} holds no amino acids; give only PDB or mmCIF files of proteins.")
+    return [_structure(text.stem + f":{name}" * (len(chains) > 1), residues) for name, residues in chains.items()]
+
+
+def _is_amino_acid(residue: Any) -> bool:
+    letter = protein_letters_3to1_extended.get(residue.get_resname(), "X")
+    return "CA" in residue and residue_codes(letter)[0] != AMBIGUOUS
+
+
+def _structure(name: str, residues: list[Any]) -> Structure:
+    pairs = KDTree([_centre(residue) for residue in residues]).query_pairs(CONTACT_DISTANCE, output_type="ndarray")
+    sequence = "".join(protein_letters_3to1_extended[residue.get_resname()] for residue in residues)
+    return Structure(name, sequence, pairs[pairs[:, 1] - pairs[:, 0] >= LEAST_SEPARATION])
+
+
+def _centre(residue: Any) -> np.ndarray:
+    side = [atom.coord for atom in residue if atom.id not in _BACKBONE and atom.element not in ("H", "D")]
+    return np.mean(side or [residue["CA"].coord], axis=0)
