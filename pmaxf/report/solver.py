@@ -1,6 +1,7 @@
 """The sections that show a solver's result."""
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -36,19 +37,29 @@ def result_sections(result: Result) -> list[Section]:
 
 
 def _convergence(result: Result) -> Figure | None:
-    values = np.array([[getattr(step, name) for name in _RESIDUALS] for step in result.history]).reshape(-1, 3)
-    values = values[np.isfinite(values).any(axis=1)]
-    if not (values > 0).any():
+    lines = {name: np.array([getattr(step, field) for step in result.history]) for field, name in _RESIDUALS.items()}
+    # A round on the working set does not measure the residuals, so its objective shows the progress instead.
+    if result.task != "maxf" and np.isnan(lines["gap"]).any() and 0 < abs(result.objective) < np.inf:
+        objectives = np.array([step.objective for step in result.history])
+        lines["objective's distance from the last"] = np.abs(objectives / result.objective - 1)
+    lines = {name: np.where(line > 1e-15, line, np.nan) for name, line in lines.items() if (line > 1e-15).any()}
+    if not lines:
         return None
     axes = (figure := new_figure()).subplots()
-    for name, line in zip(_RESIDUALS.values(), values.T, strict=True):
-        if (line > 0).any():
-            axes.semilogy(np.where(line > 0, line, np.nan), ".-", label=name)
+    for name, line in lines.items():
+        axes.plot(line, ".-", label=name)
     axes.axhline(result.tolerance, linestyle=":", color=GREY, label="tolerance")
     axes.set(xlabel="iteration")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    _use_log_scale(axes)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.legend()
     return figure
+
+
+def _use_log_scale(axes: Axes) -> None:
+    axes.set_yscale("log")
+    axes.yaxis.set_major_formatter("{x:g}")  # the usual labels are mathematical text, which the report turns off
+    axes.yaxis.set_minor_formatter("")
 
 
 def _by_phase(result: Result, field: str, name: str) -> Figure | None:
@@ -63,7 +74,7 @@ def _by_phase(result: Result, field: str, name: str) -> Figure | None:
     for phase in dict.fromkeys(phases):
         axes.plot(np.flatnonzero(phases == phase), values[phases == phase], "o", markersize=4, label=phase)
     if values.min() > 0 and values.max() > 30 * values.min():
-        axes.set_yscale("log")
+        _use_log_scale(axes)
     elif absent:
         axes.yaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set(xlabel="round" if absent else "iteration", ylabel=name)

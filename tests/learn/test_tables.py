@@ -146,7 +146,7 @@ def test_hdf5(tmp_path, form):
 @pytest.mark.parametrize(
     ("datasets", "message"),
     [
-        ({"X": np.where(X == X[4, 1], np.nan, X), "y": CODES}, "NaN at row 4, column 1"),
+        ({"X": np.where(X[4, 1] == X, np.nan, X), "y": CODES}, "NaN at row 4, column 1"),
         ({"X": X, "y": CODES[1:]}, "29"),
         ({"X": X}, "no labels"),
         ({"data": X, "y": CODES}, "no dataset X"),
