@@ -14,5 +14,5 @@ problem=$1 result=$2
 shift 2
 
 # srun does not inherit --cpus-per-task in every SLURM release. Binding keeps a rank's threads beside its rows.
-exec srun --mpi=pmi2 --kill-on-bad-exit=1 --cpus-per-task="$SLURM_CPUS_PER_TASK" --cpu-bind=cores \
+exec srun --mpi=pmi2 -K0 -W4 --cpus-per-task="$SLURM_CPUS_PER_TASK" --cpu-bind=cores \
     pmaxf elastic "$problem" -o "$result" "$@"

@@ -19,4 +19,4 @@ done
 
 # Each run is a job step. The problems are written to the output folder, which every node must see.
 exec python -m benchmarks.scaling --output "$output" --ranks "${ranks[@]}" \
-    --launcher "srun --mpi=pmi2 --kill-on-bad-exit=1" "$@"
+    --launcher "srun --mpi=pmi2 -K0 -W4" "$@"

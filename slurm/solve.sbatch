@@ -15,9 +15,9 @@ export OMP_NUM_THREADS=1
 problem=$1 result=$2
 shift 2
 
-# Use --mpi=pmix with Open MPI. Without --kill-on-bad-exit the other ranks would wait for one that has died.
+# Use --mpi=pmix with Open MPI. -K0 -W4 kills the other ranks four seconds after one has died.
 # It runs in the background because bash holds a signal back until a foreground command ends.
-srun --mpi=pmi2 --kill-on-bad-exit=1 pmaxf maxf "$problem" -o "$result" --checkpoint "$result.checkpoint" "$@" &
+srun --mpi=pmi2 -K0 -W4 pmaxf maxf "$problem" -o "$result" --checkpoint "$result.checkpoint" "$@" &
 solver=$!
 trap 'warned=yes; kill -USR1 "$solver"' USR1
 

@@ -15,6 +15,8 @@ from pmaxf.version import __version__
 
 # -P keeps a stray random.py or numpy/ in the job's folder from being imported.
 PYTHON_MODULE = (sys.executable, "-P", "-m")
+# --kill-on-bad-exit=1 sends only SIGTERM at first, and ranks that wait for a dead one cannot act on it.
+_END_WITH_A_DEAD_RANK = ("--kill-on-bad-exit=0", "--wait=4")
 
 
 def render(plan: Plan) -> str:
@@ -68,8 +70,8 @@ def launcher(options: Options) -> list[str]:
             f"Several ranks need {program}, which is not on PATH. Load your site's MPI module, "
             "name another launcher with --launcher, or install the mpich extra."
         )
-    if os.path.basename(program) == "srun":  # or the other ranks would wait for a dead one, on a core each
-        flags = ["--kill-on-bad-exit=1", f"--cpus-per-task={options.threads or 1}", *flags]
+    if os.path.basename(program) == "srun":
+        flags = [*_END_WITH_A_DEAD_RANK, f"--cpus-per-task={options.threads or 1}", *flags]
     return [program, "-n", str(options.total_ranks), *flags]
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.cluster.node import Node
-from tests.jobs.support import run, workplace  # noqa: F401
+from tests.jobs.support import compiled, run, workplace  # noqa: F401
 
 
 @pytest.fixture(scope="session")

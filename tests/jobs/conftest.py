@@ -1,1 +1,1 @@
-from tests.jobs.support import run, workplace  # noqa: F401
+from tests.jobs.support import compiled, run, workplace  # noqa: F401

@@ -11,6 +11,7 @@ import psutil
 import pytest
 from scipy.optimize import linprog
 
+import pmaxf
 from pmaxf.cli.main import main
 from tests.mpi import ROOT
 from tests.waiting import until
@@ -55,6 +56,13 @@ def shell(*words, code=0):
     done = subprocess.run(command, capture_output=True, text=True, timeout=400)
     assert done.returncode == code, done.stdout + done.stderr
     return json.loads(done.stdout)
+
+
+@pytest.fixture(scope="session")
+def compiled(tmp_path_factory):
+    """Fill Numba's cache with the search: a job that is compiling is slow to stop, and would be killed."""
+    write_problem(path := tmp_path_factory.mktemp("compiled") / "problem.h5")
+    pmaxf.maxf(pmaxf.read(path))
 
 
 @pytest.fixture

@@ -37,7 +37,7 @@ def test_the_site_gives_the_launcher_modules_and_partition(run):
         config.write('launcher = "srun --mpi=pmix"\nmodules = ["openmpi/5"]\npartition = "batch"\n')
     script = run("submit", "--dry-run", "-n", 3, "--", "elastic", "problem.h5")
     assert "module load openmpi/5" in script and "#SBATCH --partition=batch" in script
-    assert "srun -n 3 --kill-on-bad-exit=1 --cpus-per-task=1 --mpi=pmix" in script
+    assert "srun -n 3 --kill-on-bad-exit=0 --wait=4 --cpus-per-task=1 --mpi=pmix" in script
 
 
 def test_memory_is_estimated_from_the_file(run):
