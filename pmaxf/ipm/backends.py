@@ -43,7 +43,7 @@ def open_system(matrix: ScaledRows, is_equality: np.ndarray, run: Run, pivoting:
         raise InputError(f"The petsc back end needs petsc4py, which is not installed. {_INSTALL_PETSC}")
     from pmaxf.ipm.petsc import PetscSystem
 
-    return PetscSystem(matrix, is_equality)
+    return PetscSystem(matrix, is_equality, pivoting)
 
 
 def _suits_pivoting(matrix: ScaledRows) -> bool:

@@ -35,6 +35,8 @@ class Measure:
     residual: float
     """What a full step would remove from the equations that define the slacks."""
     x_size: float
+    cost: float
+    """Of the violations alone."""
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,7 @@ class Formulation:
         relative_gap = gap / (self._least_cost + abs(objective))
         dual = np.max(np.abs(self._dual_residual) / self._column_size)
         shared = np.array(
-            [objective, primal, dual, relative_gap, gap, products / self._pair_count, residual, np.abs(x).max()]
+            [objective, primal, dual, relative_gap, gap, products / self._pair_count, residual, np.abs(x).max(), cost]
         )
         self._measure = Measure(*self.team.broadcast_into(shared).tolist())
         self._nearly_done = self._nearly_done or self._measure.gap < 1e-3

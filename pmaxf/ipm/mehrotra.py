@@ -44,6 +44,7 @@ def interior_point(
             return Solution(Status.INACCURATE, kinks.unscale(np.zeros(problem.n)))
         history: list[Measure] = []
         best, least_error = point, np.inf
+        has_no_cost = not (problem.c.any() or problem.q.any())  # then any point that misses nothing is optimal
         while True:
             history.append(measure := form.measure(point))
             if (error := effort.error(measure)) < least_error:
@@ -58,6 +59,8 @@ def interior_point(
             )
             if T("DBG", 0):
                 print(len(history), measure)
+            if has_no_cost and measure.cost == 0 and measure.primal <= 1e-3 * effort.residual:
+                return Solution(Status.OPTIMAL, kinks.unscale(point.x), *kinks.unscale_duals(0 * point.y))
             if (status := _stop_reason(history, effort, run) or run.should_stop(problem.team)) is not None:
                 break
             with run.phase("factor"):

@@ -42,7 +42,7 @@ def _optimize(problem: Problem, run: Run, start: np.ndarray | None, tolerance: f
         def solve(rows: Problem) -> Solution:
             if allowed_error is None:
                 return _on_all_rows(rows, run, near, 0.3 * tolerance, certify, attempts=1)
-            return _roughly(rows, run, near, allowed_error, certify)
+            return _roughly(rows, run, near, allowed_error)
 
         with run.quietly():
             return on_fewer_ranks(model, solve)
@@ -86,13 +86,11 @@ def _on_all_rows(
     return dataclasses.replace(best, status=run.should_stop(problem.team) or Status.INACCURATE)
 
 
-def _roughly(problem: Problem, run: Run, start: np.ndarray | None, allowed_error: float, certify: bool) -> Solution:
+def _roughly(problem: Problem, run: Run, start: np.ndarray | None, allowed_error: float) -> Solution:
     """A point whose objective is within about `allowed_error` of the optimum; unchecked and without duals."""
     units, presolved = _presolve(problem, run)
     effort = Effort(residual=T("RR", 1e-4), gap=1e-2, objective_error=allowed_error / units.cost, patience=6)
     solution = interior_point(presolved.problem, presolved.units, run, effort, start)
-    if solution.status == Status.INACCURATE and certify and (proved := _explain(problem, units, run)):
-        return proved
     return Solution(solution.status, solution.x)
 
 

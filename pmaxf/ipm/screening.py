@@ -8,6 +8,8 @@ from pmaxf.model.arrays import for_kernel
 from pmaxf.model.problem import Problem
 from pmaxf.parallel.compiled import at, kernel
 
+_MOST_COPIED_ENTRIES = 5_000_000
+
 
 @dataclass(frozen=True)
 class Draw:
@@ -15,6 +17,8 @@ class Draw:
 
     positions: np.ndarray
     probability: np.ndarray
+    is_corrected: bool = True
+    """Whether the rows left out enter the cost with their present pull."""
 
 
 class Survey:
@@ -61,9 +65,10 @@ class Survey:
         At `x` it has the true objective and gradient, and it is exact while only certain rows change sides.
         """
         part = self.problem.subset(draw.positions)
-        part.rows = part.rows.compact()
+        if part.rows.entries <= max(_MOST_COPIED_ENTRIES, self.problem.rows.entries / 10):
+            part.rows = part.rows.compact()
         part = part.replace(weight=part.weights(np.inf) / draw.probability)
-        if self.x is None:
+        if self.x is None or not draw.is_corrected:
             return part
         pull = self.pull[draw.positions] / draw.probability
         c = part.c - self.gradient + part.rows.combine(pull)

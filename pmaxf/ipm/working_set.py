@@ -77,7 +77,9 @@ def solve_tall(
                         rows=model.m,
                     )
                     return Solution(Status.OPTIMAL, x, y, solution.z, activity=activity)
-            chooser.follow(survey, x, activity)
+            chooser.follow(survey, x, activity, solution.status == Status.INACCURATE)
+        if survey.n_violated == 0 and not (problem.c.any() or problem.q.any()):
+            return Solution(Status.OPTIMAL, survey.x, survey.pull, np.zeros(problem.n), activity=survey.activity)
         run.record("working set", survey.x, objective=survey.objective, n_violated=survey.n_violated, rows=model.m)
         if solution.status == Status.ITERATION_LIMIT:
             stopped = solution.status
@@ -102,7 +104,7 @@ class _Chooser:
         )
         self._is_ignored = None if self._soft_count == problem.m else self._importance == 0
         self._budget = float(first_budget(problem))
-        self._flips = self._soft_count / 2.0
+        self._flips, self._stalls = np.inf, 0
         self._expected_flips = self._soft_count * np.sqrt(problem.n / self._budget) * T("F00", 0.5)
         self._gain = np.inf
         self._was_feasible = False
@@ -124,29 +126,40 @@ class _Chooser:
         kept = self._hard[self._kept]
         if not self._soft_count:
             return Draw(kept, np.ones(len(kept)))
-        scores = self._importance
+        scores, size, is_corrected = self._importance, self._budget, True
+        is_last = self._soft_count <= self._budget or self._stalls >= 2
         if survey.x is not None:
-            distance = (
-                survey.distance if self._is_ignored is None else np.where(self._is_ignored, np.inf, survey.distance)
-            )
-            reach = sampling.smallest_cutoff(self._team, distance, T("RE", 2) * self._expected_flips)
-            nearness = np.float32(reach) / (np.float32(reach) + distance)
-            nearness **= int(T("PW", 2))
+            distance = survey.distance
+            if self._is_ignored is not None:
+                distance = np.where(self._is_ignored, np.inf, distance)
+            spread = sampling.Distribution(self._team, distance)
+            reach = np.float32(spread.cutoff(T("RE", 2) * self._expected_flips))
+            nearness = reach / (reach + distance)
+            nearness *= nearness
+            is_last |= self._expected_flips < self._budget / T("LA", 12)
+            few_violated = survey.n_violated < T("FV", 2) * self._expected_flips
+            if few_violated or survey.n_violated < self._budget / 3:
+                nearness[survey.pull != 0] = T("VS", 1)
+                is_corrected = is_last or not few_violated
             scores = np.multiply(nearness, scores, out=nearness)
+            if self._flips < np.inf and (tied := spread.cluster(self._budget / 6, 0.45 * self._soft_count)):
+                scores[distance <= tied[0]] = 1e30
+                size, is_last, is_corrected = size + tied[1], True, True
+            elif survey.n_violated < self._budget / 3:
+                scores[survey.pull != 0] = 1e30
+            if T("DBW", 0): print("   size", size, "last", is_last, "corrected", is_corrected)
         self._seed += 1
-        positions, probability = sampling.sample(self._team, self._problem.first_row, scores, self._budget, self._seed)
-        is_last = self._soft_count <= self._budget or (
-            survey.x is not None and self._expected_flips < self._budget / T("LA", 12)
-        )
+        positions, probability = sampling.sample(self._team, self._problem.first_row, scores, size, self._seed)
         self.allowed_error = None if is_last else self._gain * T("AE", 0.003)
         if self._team.any(len(kept)):
             order = np.argsort(np.concatenate([positions, kept]))
             positions = np.concatenate([positions, kept])[order]
             probability = np.concatenate([probability, np.ones(len(kept))])[order]
-        return Draw(positions, probability)
+        return Draw(positions, probability, is_corrected)
 
-    def follow(self, survey: Survey, x: np.ndarray, activity: np.ndarray) -> None:
+    def follow(self, survey: Survey, x: np.ndarray, activity: np.ndarray, stalled: bool) -> None:
         """Move the survey towards the model's optimum, and judge the size of the next error by this step."""
+        self._stalls = self._stalls + 1 if stalled else 0
         is_first, fraction, before = survey.x is None, 1.0, getattr(survey, "objective", np.inf)
         is_feasible = not self._keep_violated(activity)
         if survey.x is not None and self._soft_count and self._was_feasible and is_feasible:

@@ -7,6 +7,8 @@ from pmaxf.model.problem import Problem
 from pmaxf.model.units import Units
 from pmaxf.model.violation import EPSILON
 
+_FLAT_ALLOWANCE = 1e3  # a slack of a hundred tolerances still counts as tight
+
 
 def region(problem: Problem) -> Problem:
     """The set that `center` looks into. Every row is hard, and an empty row such as 0 ≥ 0 counts as an equality."""
@@ -64,7 +66,7 @@ def flatness_proof(problem: Problem, units: Units, x: np.ndarray, y: np.ndarray,
     leak = slack + np.abs(rows.combine(y) + z) @ (units.column + np.abs(x))
     if not on_inequalities > 0:
         return Proof(0.0, np.inf)
-    return problem.team.broadcast(Proof(float(on_inequalities / total), float(leak / on_inequalities)))
+    return problem.team.broadcast(Proof(float(on_inequalities / total), float(leak / on_inequalities / _FLAT_ALLOWANCE)))
 
 
 def widening(problem: Problem, units: Units) -> Problem:

@@ -16,7 +16,7 @@ from pmaxf.parallel.compiled import at, kernel
 
 ROUNDING = 1e-13
 """Sums this small beside their terms count as zero."""
-LEAST_MARGIN, MOST_LEAK = 0.1, 100.0
+LEAST_MARGIN, MOST_LEAK = 0.1, 0.1
 """What a certificate must meet, in multiples of the tolerance."""
 
 

@@ -191,6 +191,11 @@ class Team:
         self.traffic.seconds += time.perf_counter() - began
 
 
+def lone_communicator() -> Any:
+    """This process alone, for a library that needs a real communicator. It starts MPI."""
+    return _mpi().COMM_SELF
+
+
 @cache
 def _mpi() -> Any:
     from mpi4py import MPI

@@ -6,15 +6,30 @@ from numba import uint64
 from pmaxf.parallel.compiled import kernel
 from pmaxf.parallel.team import Team
 
-# Scores are float32 and at least zero, so their leading bits sort them: eight bins for each power of two.
-_DROPPED_BITS = 20
+# Scores are float32 and at least zero, so their leading bits sort them.
+_DROPPED_BITS, _BINS_PER_OCTAVE = 20, 8
 _BINS = 1 << (31 - _DROPPED_BITS)
 _EDGES = np.minimum(np.arange(_BINS + 1, dtype=np.uint32) << _DROPPED_BITS, 0x7F7FFFFF).view(np.float32).astype(float)
 
 
-def smallest_cutoff(team: Team, values: np.ndarray, count: float) -> float:
-    """A level with at least `count` of the values below it, and few more unless they tie. Collective."""
-    return float(_EDGES[min(np.searchsorted(np.cumsum(_histogram(team, values)), count) + 1, _BINS)])
+class Distribution:
+    """How many of all ranks' values lie below each of a fine ladder of levels. Collective to build."""
+
+    def __init__(self, team: Team, values: np.ndarray) -> None:
+        self._below = np.cumsum(_histogram(team, values))
+
+    def cutoff(self, count: float) -> float:
+        """A level with at least `count` of the values below it, and few more unless they tie."""
+        return float(_EDGES[min(np.searchsorted(self._below, count) + 1, _BINS)])
+
+    def cluster(self, least: float, most: float) -> tuple[float, int] | None:
+        """The level and size of a crowd of `least` to `most` small values that stands apart from the rest.
+
+        Below a level four times higher, evenly spread values would number four times as many.
+        """
+        below, higher = self._below[: -2 * _BINS_PER_OCTAVE], self._below[2 * _BINS_PER_OCTAVE :]
+        apart = np.flatnonzero((least <= below) & (below <= most) & (higher <= 1.3 * below))
+        return (float(_EDGES[apart[0] + 2 * _BINS_PER_OCTAVE + 1]), int(higher[apart[0]])) if len(apart) else None
 
 
 def largest(team: Team, scores: np.ndarray, count: int) -> np.ndarray:
