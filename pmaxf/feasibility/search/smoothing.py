@@ -55,7 +55,7 @@ def _spread(problem: Problem, activity: np.ndarray, distance: np.ndarray) -> tup
     team, some = problem.team, np.arange(0, len(distance), 1 + problem.m // (5000 + 20 * problem.n))
     some = some[np.isfinite(distance[some]) & (distance[some] > 0)]
     count = team.sum(len(some))
-    median = sampling.smallest_cutoff(team, distance[some], count / 2)
+    median = sampling.Distribution(team, distance[some]).cutoff(count / 2)
     some = some[distance[some] < 10 * median]
     total, count = team.sum(np.array([distance[some].sum(), len(some)]))
     low, high = problem.b[some], problem.b_upper[some]
