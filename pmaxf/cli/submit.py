@@ -30,6 +30,7 @@ Each = Mapping[str, Iterable[object]]
 
 _MOST_TASKS = 10_000
 _LARGEST_TEXT = 20e6  # bytes of an LP or MPS file that are parsed on a login node
+_JOBS_OWN = Path("checkpoint")  # stands, while the command is checked, for the one that the job will give it
 
 
 def submit(command: str | Iterable[object], *, each: Each | None = None, local: bool = False, **options: Any) -> Job:
@@ -60,6 +61,8 @@ def make_plan(command: str | Iterable[object], each: Each, local: bool, given: d
         invocation = parse(asked)
         if COMMANDS[invocation.name].declare.startswith("jobs:"):
             raise InputError(f"pmaxf {invocation.name} is not for the queue; run it directly.")
+        if getattr(invocation.arguments, "checkpoint", "") is None:
+            invocation.arguments.checkpoint = _JOBS_OWN
         invocation.check()
         for path in invocation.outputs:
             if (first := writers.setdefault(os.path.realpath(path), number)) != number:
@@ -111,7 +114,8 @@ def _task(
         return Task(asked, [name, "--json", *asked[1:]], values, sizes=found)
 
     resumable = hasattr(arguments, "checkpoint")
-    own_checkpoint = folder.checkpoint(_identity(asked, invocation)) if resumable and not arguments.checkpoint else None
+    is_own = resumable and arguments.checkpoint is _JOBS_OWN
+    own_checkpoint = folder.checkpoint(_identity(asked, invocation)) if is_own else None
     result = Path(arguments.output or folder.result(number)).absolute()
     added = ["--json", f"--progress={folder.progress(number)}"]
     added += [f"--checkpoint={own_checkpoint}"] if own_checkpoint else []
