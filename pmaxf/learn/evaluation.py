@@ -161,10 +161,21 @@ def mean_areas(truth: np.ndarray, scores: np.ndarray | None, weight: Any = None)
     """auROC and auPRC, as means over the classes that have a curve; empty if none has."""
     if scores is None or not (ranked := _ranked_classes(truth, (scores := class_scores(scores)).shape[1], weight)):
         return {}
-    return {
-        name: float(np.mean([measure(truth == k, scores[:, k], sample_weight=weight) for k in ranked]))
-        for name, measure in (("auroc", metrics.roc_auc_score), ("auprc", metrics.average_precision_score))
-    }
+    areas = []
+    for k in ranked:
+        false_rate, recall, precision = _rates(truth == k, scores[:, k], weight)
+        areas.append([metrics.auc(false_rate, recall), np.diff(recall) @ precision[1:]])
+    return dict(zip(("auroc", "auprc"), np.mean(areas, axis=0).tolist(), strict=True))
+
+
+def _rates(inside: np.ndarray, score: np.ndarray, weight: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The false positive rate, recall and precision at every threshold, from one sort."""
+    order = np.argsort(-score)  # several times quicker than scikit-learn's stable sort, which then has nothing to do
+    inside, weight = inside[order], None if weight is None else weight[order]
+    false_rate, recall, _ = metrics.roc_curve(inside, score[order], sample_weight=weight, drop_intermediate=False)
+    share = np.average(inside, weights=weight)
+    called = share * recall + (1 - share) * false_rate
+    return false_rate, recall, np.divide(share * recall, called, out=np.ones(len(called)), where=called > 0)
 
 
 def _area_intervals(
@@ -188,9 +199,8 @@ def _binned_areas(inside: np.ndarray, score: np.ndarray, bootstrap: Bootstrap) -
 
 
 def _curves(inside: np.ndarray, score: np.ndarray, weight: Any) -> dict[str, np.ndarray]:
-    roc = np.array(metrics.roc_curve(inside, score, sample_weight=weight)[:2])
-    pr = np.array(metrics.precision_recall_curve(inside, score, sample_weight=weight)[1::-1])
-    return {"roc": _thinned(roc), "pr": _thinned(pr)}
+    rates = np.array(_rates(inside, score, weight))
+    return {"roc": _thinned(rates[:2]), "pr": _thinned(rates[1:])}
 
 
 def _thinned(curve: np.ndarray) -> np.ndarray:

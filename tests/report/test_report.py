@@ -56,5 +56,5 @@ def test_a_result_as_image_files(tmp_path):
     assert {path.name for path in tmp_path.glob("*.svg")} == {
         f"r-{name}.svg" for name in ("convergence", "objective", "coefficients")
     }
-    assert "<!-- 1e-08 -->" in (tmp_path / "r-convergence.svg").read_text()
+    assert "<!-- 1e−08 -->" in (tmp_path / "r-convergence.svg").read_text()
     assert main(["report", str(tmp_path / "r.h5"), "-o", str(tmp_path / "r.docx")]) == 2
