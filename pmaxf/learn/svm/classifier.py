@@ -16,8 +16,8 @@ from sklearn.utils import check_random_state
 from pmaxf.errors import InputError
 from pmaxf.learn.base import Classifier, TrainingSet, check_choice, check_number
 from pmaxf.learn.svm import routes
-from pmaxf.learn.svm.dual import Limits, Margins, Solution
-from pmaxf.learn.svm.gram import ComputedGram, Gram, Index, Points, StoredGram, called_gram, origin_for
+from pmaxf.learn.svm.dual import Limits, Solution
+from pmaxf.learn.svm.gram import ComputedGram, Gram, Points, StoredGram, called_gram, origin_for
 from pmaxf.learn.svm.kernels import Kernel, parse_kernel
 from pmaxf.learn.svm.pairs import Pairs, pair_sums, tally
 from pmaxf.parallel.team import Team
@@ -89,13 +89,8 @@ class SVC(Classifier):
             self.tol, self.solver, iterations, 1e6 * self.cache_size, team.broadcast(seed), bool(self.verbose)
         )
         with use_threads(core_share(team)):
-            if self.kernel == "linear":
-                pairs = Pairs(data, self.C)
-                solutions = pairs.solve(_linear_solver(data.X, limits), team, are_independent=False)
-            else:
-                pairs = Pairs(_on_every_rank(data), self.C)
-                solutions = pairs.solve(self._kernel_solver(pairs.data, limits, team), team, are_independent=True)
-        self._keep(pairs, solutions)
+            pairs = Pairs(data if self.kernel == "linear" else _on_every_rank(data), self.C, limits)
+            self._keep(pairs, pairs.solve(self._route(pairs.data, limits, team), team))
         if self.fit_status_:
             warnings.warn(
                 f"SVC stopped short of tol={self.tol:g}. Scale the features, lower C or raise max_iter.",
@@ -152,16 +147,13 @@ class SVC(Classifier):
     def _parsed(self, gamma: float) -> Kernel:
         return parse_kernel(str(self.kernel), self.degree, gamma, self.coef0)
 
-    def _kernel_solver(self, data: TrainingSet, limits: Limits, team: Team) -> Any:
+    def _route(self, data: TrainingSet, limits: Limits, team: Team) -> routes.Route:
+        if self.kernel == "linear":
+            return routes.LinearRoute(data.X, limits)
         self.gamma_ = team.broadcast(_gamma(self.gamma, data))
         with team.together():
             gram, is_definite = self._training_gram(data.X)
-            gram = routes.stored_if_cheaper(gram, limits)
-
-        def solver(rows: Index, margins: Margins, team: Team) -> Solution:
-            return routes.solve_kernel(gram.part(rows, rows), is_definite, margins, limits, team)
-
-        return solver
+            return routes.KernelRoute(routes.stored_if_cheaper(gram, limits), is_definite, limits)
 
     def _training_gram(self, X: Any) -> tuple[Gram, bool]:
         """The kernel matrix, and whether it may be positive semidefinite."""
@@ -229,13 +221,6 @@ class SVC(Classifier):
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
         return tags
-
-
-def _linear_solver(X: Any, limits: Limits) -> Any:
-    def solver(rows: Index, margins: Margins, team: Team) -> Solution:
-        return routes.solve_linear(X if isinstance(rows, slice) else X[rows], margins, limits, team)
-
-    return solver
 
 
 def _on_every_rank(data: TrainingSet) -> TrainingSet:

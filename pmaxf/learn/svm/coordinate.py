@@ -62,8 +62,7 @@ def _squared_norms(data: np.ndarray, indptr: np.ndarray, out: np.ndarray) -> Non
         out[i] = total
 
 
-@intrinsic
-def _prefetch(_: Any, array: Any, position: Any) -> Any:
+def _declare_prefetch(_: Any, array: Any, position: Any) -> Any:
     """Start loading an entry of a C-ordered array. A position past its end does no harm."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -74,6 +73,9 @@ def _prefetch(_: Any, array: Any, position: Any) -> Any:
         builder.call(call, [builder.bitcast(entry, pointer), word(0), word(3), word(1)])  # read, keep, data
 
     return types.void(array, position), generate
+
+
+_prefetch: Any = intrinsic(_declare_prefetch)
 
 
 @kernel

@@ -1,14 +1,16 @@
-"""The decomposition solver: SMO on a working set of rows, then one update of every row's gradient."""
+"""The decomposition solver: SMO or a Newton step on a working set of rows, then one update of every row's gradient."""
 
 import numpy as np
 
 from pmaxf.learn.svm import loops
 from pmaxf.learn.svm.dual import InseparableError, Limits, Margins, Solution
 from pmaxf.learn.svm.gram import Gram
+from pmaxf.learn.svm.newton import newton_cost, newton_step
 from pmaxf.parallel.team import Team, even_share
 
 _WHOLE_ROWS = 400  # up to here, choosing rows costs more than computing the whole matrix
-_MOST_ROWS = 4096
+_LAZY_ROWS = 4096
+_ROUGH = 0.1
 _THINNEST_MARGIN = 1e-6  # relative to the points' norms; rounding in the kernel hides anything much thinner
 _ALONE = Team()
 
@@ -22,7 +24,9 @@ class Decomposition:
         self.steps = 0
         self.work = 0.0
         """Roughly the nanoseconds spent, counted rather than timed so that runs repeat."""
-        self._violation = 2.0
+        self._violation, self._was_redundant = 2.0, False
+        self._zigzag_steps, self._zigzag_work = 0, 0.0  # of SMO, since the last Newton step
+        self._most_rows = int(np.clip(np.sqrt(limits.cache_bytes / 8), 2048, loops.MOST_ROWS))
         self._cache: _RowCache | None = None
 
     def run(self, budget: float = np.inf) -> Solution | None:
@@ -39,13 +43,28 @@ class Decomposition:
         return None
 
     def _improve(self) -> None:
-        count = len(self.beta)
+        free = np.flatnonzero(self._free())
+        is_slow = self._zigzag_steps > 5 * len(free) and self._zigzag_work > newton_cost(len(free))
+        if is_slow and 2 < len(free) <= self._most_rows:
+            self._move(free, *self.team.on_root(lambda: self._newton(free)))
+            self._zigzag_steps, self._zigzag_work = 0, 0.0
+            self.work += newton_cost(len(free))
+            return
         rows, reduction = self._working_set()
         target = max(self.limits.tolerance * 0.9, self._violation * reduction)
         beta, g, steps, work = self.team.on_root(lambda: self._optimize(rows, target))
         self.steps, self.work = self.steps + steps, self.work + work
+        if reduction < _ROUGH or steps > 5 * len(rows):
+            self._zigzag_steps, self._zigzag_work = self._zigzag_steps + steps, self._zigzag_work + work
+        # The worst rows can be neighbours, so that moving a few settles them all. Then a spread of rows does more.
+        self._was_redundant ^= 4 * int(np.count_nonzero(beta != self.beta[rows])) < len(rows)
+        self._move(rows, beta, g)
+
+    def _move(self, rows: np.ndarray, beta: np.ndarray, g: np.ndarray) -> None:
+        """Give these rows their new β and gradient, and bring the others' gradients up to date."""
+        count = len(self.beta)
         if len(rows) == count:
-            self.beta, self.g = beta, g
+            self.beta[rows], self.g[rows] = beta, g
             return
         change = beta - self.beta[rows]
         moved = np.flatnonzero(change)
@@ -57,9 +76,14 @@ class Decomposition:
         self.g[rows] = g
         self.work += len(moved) * count * self.gram.entry_cost / 2
 
+    def _newton(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        K, beta, g = self.gram.block(rows, rows), self.beta[rows], self.g[rows]
+        moved = newton_step(K, beta, g, self.margins.low[rows], self.margins.high[rows])
+        return moved, g - K @ (moved - beta)
+
     def _optimize(self, rows: np.ndarray, target: float) -> tuple[np.ndarray, np.ndarray, int, float]:
         state = np.array([self.beta[rows], self.g[rows], self.margins.low[rows], self.margins.high[rows]])
-        limit = int(min(30 * len(rows) + 2000, self.limits.iterations - self.steps))
+        limit = int(min(10 * len(rows) + 2000, self.limits.iterations - self.steps))
         block = self.gram.square(rows)
         steps, work = loops.optimize(block, state, target, limit)
         if steps == loops.UNBOUNDED:
@@ -76,25 +100,30 @@ class Decomposition:
         left out, a close solve is wasted.
         """
         count = len(self.beta)
-        if count <= max(_WHOLE_ROWS, min(self.gram.lazy_rows, _MOST_ROWS)):
+        if count <= max(_WHOLE_ROWS, min(self.gram.lazy_rows, _LAZY_ROWS, self._most_rows)):
             return np.arange(count), 0.0
         if self.steps == 0:  # all gradients are tied, and the rows may be sorted
             classes = (np.flatnonzero(self.margins.signs == sign) for sign in (1, -1))
-            return np.concatenate([rows[:: 1 + len(rows) // 128] for rows in classes]), 0.1
+            return np.concatenate([rows[:: 1 + len(rows) // 128] for rows in classes]), _ROUGH
         rise = np.where(self.beta < self.margins.high, self.g, -np.inf)
         fall = np.where(self.beta > self.margins.low, -self.g, -np.inf)
         chosen = self._free()
-        if is_complete := np.count_nonzero(chosen) <= _MOST_ROWS // 2:
+        if is_complete := np.count_nonzero(chosen) <= self._most_rows - 512:
             middle = self.g[chosen].mean() if chosen.any() else (rise.max() - fall.max()) / 2
             rise[chosen] = fall[chosen] = -np.inf
             side = min(max(64, int(np.count_nonzero(self.beta)) // 4), 256)
         else:
-            chosen[:], middle, side = False, 0.0, 512
+            chosen[:], middle, side = False, (rise.max() - fall.max()) / 2, 512
         for wish, level in ((rise, middle), (fall, -middle)):
-            top = np.argpartition(wish, -side)[-side:]
-            is_complete &= wish[top[0]] < level
-            chosen[top[wish[top] > -np.inf]] = True
-        return np.flatnonzero(chosen), 0.003 if is_complete else 0.1
+            able = np.flatnonzero(wish > -np.inf)
+            eager = able[wish[able] > level]
+            is_complete &= len(eager) < side
+            if self._was_redundant and len(eager) > side:
+                chosen[eager[:: 1 + len(eager) // side]] = chosen[wish.argmax()] = True
+            else:
+                among = eager if len(eager) > side else able
+                chosen[among if len(among) <= side else among[np.argpartition(wish[among], -side)[-side:]]] = True
+        return np.flatnonzero(chosen), 0.003 if is_complete else _ROUGH
 
     def _rescale(self) -> None:
         """Move to the best multiple of β. On overlapping classes this diverges fast, where SMO alone creeps."""

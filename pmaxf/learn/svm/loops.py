@@ -19,7 +19,7 @@ ROUNDING = 1e-11
 """Gradients that differ by less than this share of their size cannot be told apart."""
 
 # Integer maxima vectorise where a floating-point argmax does not, so a search packs each value with its position.
-_MOST_ROWS = 1 << 14
+MOST_ROWS = 1 << 14
 _NONE = -(1 << 63)
 _FEW_ROWS = 100  # these are solved whole, and past the tolerance while that costs next to nothing
 _FREE_WORK = 20_000  # steps × rows that cost less than a call from Python
@@ -154,7 +154,7 @@ def _take_steps(K: Block, state: np.ndarray, tolerance: float, limit: int) -> tu
             g[t] = value
             highest = max(highest, _key(value + rise[t], t))
             lowest = max(lowest, _key(-value - fall[t], t))
-        i, j = highest & (_MOST_ROWS - 1), lowest & (_MOST_ROWS - 1)
+        i, j = highest & (MOST_ROWS - 1), lowest & (MOST_ROWS - 1)
         top, bottom = g[i] + rise[i], g[j] + fall[j]
         is_polishing = count <= _FEW_ROWS and steps * count < _FREE_WORK
         if steps >= limit or not top - bottom > (min(tolerance, ROUNDING) if is_polishing else tolerance):
@@ -164,8 +164,8 @@ def _take_steps(K: Block, state: np.ndarray, tolerance: float, limit: int) -> tu
         for t in range(count):
             slope = max(top - g[t] - fall[t], 0.0)
             best = max(best, _key(slope * slope / max(own + diagonal[t] - 2 * first[t], flat), t))
-        if best >= _MOST_ROWS:
-            j = best & (_MOST_ROWS - 1)
+        if best >= MOST_ROWS:
+            j = best & (MOST_ROWS - 1)
         second = K.values[K.slots[j] if K.slots[j] >= 0 else _compute_row(K, j)]
         curvature = own + diagonal[j] - 2 * first[j]
         up, down = high[i] - beta[i], beta[j] - low[j]
@@ -201,4 +201,4 @@ def _compute_row(K: Block, i: int) -> int:
 @register_jitable(**OPTIONS)
 def _key(value: float, position: int) -> Any:
     bits = np.float64(value).view(np.int64)
-    return (bits ^ ((bits >> 63) & ~_NONE)) & -_MOST_ROWS | position
+    return (bits ^ ((bits >> 63) & ~_NONE)) & -MOST_ROWS | position

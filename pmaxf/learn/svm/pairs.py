@@ -1,6 +1,7 @@
 """Several classes as one two-class problem for each pair, in LIBSVM's order and layout."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from itertools import combinations
 
@@ -8,60 +9,78 @@ import numpy as np
 
 from pmaxf.errors import InputError
 from pmaxf.learn.base import TrainingSet
-from pmaxf.learn.svm.dual import InseparableError, Margins, Solution
-from pmaxf.learn.svm.gram import Gram, Index
+from pmaxf.learn.svm.dual import InseparableError, Limits, Margins, Solution
+from pmaxf.learn.svm.gram import Gram
+from pmaxf.learn.svm.routes import Route
+from pmaxf.learn.svm.small import are_small
 from pmaxf.parallel.compiled import kernel
 from pmaxf.parallel.team import Team
 
-PairSolver = Callable[[Index, Margins, Team], Solution]
-
 
 class Pairs:
-    """The pairs (i, j), i < j, of a training set's classes. Class i is the positive one. Collective."""
+    """The pairs (i, j), i < j, of a training set's classes. Class i is the positive one, and its rows come first.
 
-    def __init__(self, data: TrainingSet, C: float) -> None:
-        self.data, self.C = data, C
+    Collective.
+    """
+
+    def __init__(self, data: TrainingSet, C: float, limits: Limits) -> None:
+        self.data, self.C, self.limits = data, C, limits
         self.pairs = list(combinations(range(len(data.classes)), 2))
         self._members = [np.flatnonzero((data.y == label) & (data.weight > 0)) for label in range(len(data.classes))]
-        self._is_present = data.team.sum(np.array([len(rows) for rows in self._members])) > 0
+        self._sizes = np.array([len(rows) for rows in self._members])
+        self._is_present = data.team.sum(self._sizes) > 0
 
-    def solve(self, solver: PairSolver, team: Team, are_independent: bool) -> list[Solution]:
+    def solve(self, route: Route, team: Team) -> list[Solution]:
         """Ranks that each hold all rows take whole pairs, if there are enough, and otherwise join forces on each."""
-        if not are_independent or len(self.pairs) < team.size:
-            return [self._solve(solver, *pair, team) for pair in self.pairs]
+        if team.size == 1:
+            quick = zip(self.pairs, self._solve_small(route), strict=True)
+            return [solution or self._solve(route, *pair, team) for pair, solution in quick]
+        if self.data.team.size > 1 or len(self.pairs) < team.size:
+            return [self._solve(route, *pair, team) for pair in self.pairs]
         with team.together():
-            mine = [self._solve(solver, *pair, Team()) for pair in self.pairs[team.rank :: team.size]]
+            mine = [self._solve(route, *pair, Team()) for pair in self.pairs[team.rank :: team.size]]
         found = team.allgather(mine)
         return [found[at % team.size][at // team.size] for at in range(len(self.pairs))]
 
     def dual_coefficients(self, solutions: list[Solution]) -> tuple[np.ndarray, np.ndarray]:
         """The support vectors' rows, class by class, and each one's β against every other class in order."""
-        table = np.zeros((len(self._members) - 1, len(self.data.y)))
+        table, runs = np.zeros((len(self._sizes) - 1, self._sizes.sum())), list(_runs(self._sizes))
         for (i, j), solution in zip(self.pairs, solutions, strict=True):
             if len(solution.beta):
-                rows = self._rows(i, j)
-                table[np.where(self.data.y[rows] == i, j - 1, i), rows] = solution.beta
-        is_support = np.count_nonzero(table, axis=0) > 0
-        support = np.concatenate([rows[is_support[rows]] for rows in self._members])
-        return support, table[:, support]
+                count = len(self._members[i])
+                table[j - 1, runs[i]], table[i, runs[j]] = solution.beta[:count], solution.beta[count:]
+        support = np.flatnonzero(table.any(axis=0))
+        return np.concatenate(self._members)[support], table[:, support]
 
-    def _rows(self, i: int, j: int) -> np.ndarray:
-        return np.sort(np.concatenate([self._members[i], self._members[j]]), kind="stable")
+    def _solve_small(self, route: Route) -> list[Solution | None]:
+        if (
+            np.isinf(self.C)
+            or not self._is_present.all()
+            or not are_small(len(self.data.y), len(self.pairs), self.limits)
+        ):
+            return [None] * len(self.pairs)
+        rows = np.concatenate([self._members[label] for pair in self.pairs for label in pair])
+        sizes = self._sizes[np.ravel(self.pairs)]
+        signs = np.repeat(np.resize([1.0, -1.0], len(sizes)), sizes)
+        edges = np.append(0, sizes.cumsum()[1::2])
+        return route.solve_small(rows, Margins(signs, self.C * self.data.weight[rows]), edges)
 
-    def _solve(self, solver: PairSolver, i: int, j: int, team: Team) -> Solution:
+    def _solve(self, route: Route, i: int, j: int, team: Team) -> Solution:
         if not (self._is_present[i] and self._is_present[j]):  # a class without weight loses every vote
             offset = float(self._is_present[i]) - float(self._is_present[j])
             return Solution(np.empty(0), offset, "none", 0, True, np.zeros(self.data.X.shape[1]))
-        rows = self._rows(i, j)
-        margins = Margins(np.where(self.data.y[rows] == i, 1.0, -1.0), self.C * self.data.weight[rows])
+        rows = np.concatenate([self._members[i], self._members[j]])
+        chosen = slice(None) if len(rows) == len(self.data.y) else rows  # all rows need no copy
+        margins = Margins(np.where(self.data.y[chosen] == i, 1.0, -1.0), self.C * self.data.weight[chosen])
         try:
-            return solver(slice(None) if len(rows) == len(self.data.y) else rows, margins, team)
+            solution = route.solve(chosen, margins, team)
         except InseparableError:
             first, second = self.data.classes[[i, j]].tolist()
             raise InputError(
                 f"Classes {first!r} and {second!r} cannot be separated with this kernel, so there is no hard margin. "
                 "Give C a finite value, for a soft margin."
             ) from None
+        return solution if chosen is rows else replace(solution, beta=solution.beta[rows])
 
 
 def pair_sums(gram: Gram, coefficients: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -105,4 +124,4 @@ def _pair_table(classes: int) -> tuple[np.ndarray, ...]:
 
 
 def _runs(counts: np.ndarray) -> Iterator[slice]:
-    return (slice(stop - count, stop) for count, stop in zip(counts, np.cumsum(counts), strict=True))
+    return (slice(stop - count, stop) for count, stop in zip(counts.tolist(), counts.cumsum().tolist(), strict=True))

@@ -4,7 +4,8 @@ How long a dual method takes cannot be told in advance, while the interior-point
 method goes first where it usually wins, and hands over once it has spent what the interior-point solver would.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,10 @@ from pmaxf.learn.svm.coordinate import solve_coordinates
 from pmaxf.learn.svm.decomposition import Decomposition
 from pmaxf.learn.svm.dual import Limits, Margins, Solution
 from pmaxf.learn.svm.factor import factor, seems_low_rank
-from pmaxf.learn.svm.gram import ComputedGram, Gram, Points, StoredGram, origin_for
+from pmaxf.learn.svm.gram import ComputedGram, Gram, Index, Points, StoredGram, origin_for
 from pmaxf.learn.svm.interior import interior_cost, solve_interior
 from pmaxf.learn.svm.kernels import Linear
+from pmaxf.learn.svm.small import solve_small
 from pmaxf.parallel.team import Team, even_share
 from pmaxf.rows.matrix import stack
 
@@ -29,7 +31,41 @@ _MOST_ENTRIES = 2**27  # of a factor on one rank, or of the Newton matrix
 _MOST_PASSES = 20_000
 
 
-def solve_linear(X: Any, margins: Margins, limits: Limits, team: Team) -> Solution:
+@dataclass(frozen=True)
+class LinearRoute:
+    """Solves problems on some of this rank's rows of features."""
+
+    X: Any
+    limits: Limits
+
+    def solve(self, rows: Index, margins: Margins, team: Team) -> Solution:
+        return _solve_linear(self.X if isinstance(rows, slice) else self.X[rows], margins, self.limits, team)
+
+    def solve_small(self, rows: np.ndarray, margins: Margins, edges: np.ndarray) -> list[Solution | None]:
+        gram, origin = _dot_products(self.X)
+        found = zip(solve_small(gram, rows, margins, edges, self.limits), pairwise(edges), strict=True)
+        return [one and _with_normal(one, gram.left.matrix[rows[low:high]], origin) for one, (low, high) in found]
+
+
+@dataclass(frozen=True)
+class KernelRoute:
+    """Solves problems on some rows of a kernel matrix that every rank has."""
+
+    gram: Gram
+    is_definite: bool
+    limits: Limits
+
+    def solve(self, rows: Index, margins: Margins, team: Team) -> Solution:
+        return _solve_kernel(self.gram.part(rows, rows), self.is_definite, margins, self.limits, team)
+
+    def solve_small(self, rows: np.ndarray, margins: Margins, edges: np.ndarray) -> list[Solution | None]:
+        return solve_small(self.gram, rows, margins, edges, self.limits)
+
+
+Route = LinearRoute | KernelRoute
+
+
+def _solve_linear(X: Any, margins: Margins, limits: Limits, team: Team) -> Solution:
     """Each rank passes its own rows and gets their β. Collective."""
     count, width = team.sum(len(margins)), X.shape[1]
     is_sparse = team.any(sp.issparse(X))
@@ -41,7 +77,7 @@ def solve_linear(X: Any, margins: Margins, limits: Limits, team: Team) -> Soluti
     return _solve_alone(X, margins, limits)
 
 
-def solve_kernel(gram: Gram, is_definite: bool, margins: Margins, limits: Limits, team: Team) -> Solution:
+def _solve_kernel(gram: Gram, is_definite: bool, margins: Margins, limits: Limits, team: Team) -> Solution:
     """Every rank passes all rows and gets all of β. Collective."""
     count = len(margins)
     highest = min(count, _MOST_ENTRIES * team.size // count, int(_MOST_ENTRIES**0.5))
@@ -87,11 +123,14 @@ def _solve_alone(X: Any, margins: Margins, limits: Limits) -> Solution:
         if solution.converged or solution.iterations >= limits.iterations or is_too_large:
             return solution
     is_wide = limits.solver == "decomposition" or width >= count or cost == np.inf
-    if is_wide or count <= _FEW_ROWS:
+    if is_wide or count <= max(_FEW_ROWS, 4 * width):
         dual = _solve_by_dot_products(X, margins, limits, np.inf if is_wide else cost)
         if dual is not None:
             return dual
-    return _solve_centred(X, margins, limits, Team())
+    solution = _solve_centred(X, margins, limits, Team())
+    if solution.converged or limits.iterations < np.inf:
+        return solution
+    return _solve_by_dot_products(X, margins, limits, 20 * cost) or solution
 
 
 def _solve_factored(gram: Gram, rank: int, margins: Margins, limits: Limits, team: Team) -> Solution | None:
@@ -115,23 +154,29 @@ def _solve_centred(X: Any, margins: Margins, limits: Limits, team: Team) -> Solu
 
 
 def _solve_by_dot_products(X: Any, margins: Margins, limits: Limits, budget: float) -> Solution | None:
-    origin = origin_for(X, may_center=True)
-    points = Points.of(X, origin)
-    gram = stored_if_cheaper(ComputedGram(Linear(), points, points), limits)
+    products, origin = _dot_products(X)
+    gram = stored_if_cheaper(products, limits)
     if budget < np.inf:
         solution = Decomposition(gram, margins, limits, Team()).run(budget)
     else:
-        solution = solve_kernel(gram, True, margins, limits, Team())
-    if solution is None:
-        return None
-    normal = points.matrix.T @ solution.beta
+        solution = _solve_kernel(gram, True, margins, limits, Team())
+    return solution and _with_normal(solution, products.left.matrix, origin)
+
+
+def _dot_products(X: Any) -> tuple[ComputedGram, np.ndarray | None]:
+    points = Points.of(X, origin := origin_for(X, may_center=True))
+    return ComputedGram(Linear(), points, points), origin
+
+
+def _with_normal(solution: Solution, points: Any, origin: np.ndarray | None) -> Solution:
+    normal = points.T @ solution.beta
     return replace(solution, normal=normal, offset=solution.offset - (0.0 if origin is None else normal @ origin))
 
 
 def _solve_on_root(X: Any, margins: Margins, limits: Limits, team: Team) -> Solution:
     blocks, signs, costs = team.gather(X), team.gather(margins.signs), team.gather(margins.costs)
     solution = team.on_root(
-        lambda: solve_linear(stack(blocks), Margins(np.concatenate(signs), np.concatenate(costs)), limits, Team())
+        lambda: _solve_linear(stack(blocks), Margins(np.concatenate(signs), np.concatenate(costs)), limits, Team())
     )
     first = team.sum_before(len(margins))
     return replace(solution, beta=solution.beta[first : first + len(margins)])

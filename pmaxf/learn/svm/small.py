@@ -1,0 +1,36 @@
+"""Many small two-class problems at once. Setting each up alone would take several times as long as solving it."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from pmaxf.learn.svm import loops
+from pmaxf.learn.svm.dual import Limits, Margins, Solution
+from pmaxf.learn.svm.gram import Gram
+
+_SETUP_NANOSECONDS = 60_000
+
+
+def are_small(count: int, problems: int, limits: Limits) -> bool:
+    """Whether the whole kernel matrix of `count` points costs less than setting the problems up."""
+    is_allowed = limits.solver in ("auto", "decomposition") and limits.iterations == np.inf
+    return is_allowed and 8 * count**2 <= min(limits.cache_bytes, 2 * _SETUP_NANOSECONDS * problems)
+
+
+def solve_small(
+    gram: Gram, rows: np.ndarray, margins: Margins, edges: np.ndarray, limits: Limits
+) -> list[Solution | None]:
+    """Each problem has the `rows` and `margins` between two `edges`. None for those that SMO does not soon finish."""
+    values, spans = gram.block(slice(None), slice(None)), [slice(*span) for span in pairwise(edges.tolist())]
+    state, steps = np.array([np.zeros(len(rows)), margins.signs, margins.low, margins.high]), []
+    for span in spans:
+        own, block = state[:, span].copy(), loops.whole_block(loops.gather(values, rows[span], rows[span]))
+        steps.append(loops.optimize(block, own, 0.9 * limits.tolerance, 2000 + 10 * own.shape[1])[0])
+        state[:, span] = own
+    beta, g = state[:2]
+    least = np.maximum.reduceat(np.where(beta < margins.high, g, -np.inf), edges[:-1]).tolist()
+    greatest = np.minimum.reduceat(np.where(beta > margins.low, g, np.inf), edges[:-1]).tolist()
+    return [
+        Solution(beta[span], (a + b) / 2, "decomposition", taken, True) if a - b <= limits.tolerance else None
+        for span, a, b, taken in zip(spans, least, greatest, steps, strict=True)
+    ]
