@@ -55,6 +55,23 @@ def read_names(dataset: Any, part: slice) -> np.ndarray:
     return np.array([names[()]][part]) if dataset.ndim == 0 else names[_selection(dataset, part)]
 
 
+def plain_offset(dataset: h5py.Dataset) -> int | None:
+    """Where the dataset starts in its file, if its bytes there are those of a NumPy array."""
+    dtype = native(dataset)
+    is_plain = dtype.kind in "iuf" and dtype.itemsize <= 8 and dataset.id.get_type() == h5py.h5t.py_create(dtype)
+    is_in_file = dataset.file.driver == "sec2" and dataset.id.get_storage_size() and not dataset.external
+    return dataset.id.get_offset() if is_plain and is_in_file else None
+
+
+def read_bytes(descriptor: int, block: np.ndarray, offset: int) -> None:
+    """Unlike h5py, this lets other threads read at the same time."""
+    unread = block.reshape(-1).view(np.uint8)
+    while len(unread):
+        if not (count := os.preadv(descriptor, [unread.data], offset)):
+            raise OSError("the file ends inside a dataset")
+        unread, offset = unread[count:], offset + count
+
+
 def native(dataset: h5py.Dataset) -> np.dtype:
     return np.dtype(dataset.dtype.str).newbyteorder("=")
 

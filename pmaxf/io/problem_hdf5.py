@@ -15,10 +15,11 @@ from pmaxf.io.files import PathLike, naming
 from pmaxf.io.hdf5 import Format, attribute
 from pmaxf.io.sizes import Sizes
 from pmaxf.io.spread import Picked, storable, write_spread
-from pmaxf.io.stored_matrix import open_matrix
+from pmaxf.io.stored_matrix import Dense, open_matrix
 from pmaxf.model.problem import COLUMN_DEFAULTS, ROW_DEFAULTS, Problem
 from pmaxf.parallel.memory import require_memory
 from pmaxf.parallel.team import Team, even_share
+from pmaxf.parallel.threads import core_share, use_threads
 
 PROBLEM = Format("pmaxf-problem", 1)
 
@@ -55,9 +56,10 @@ class _Contents:
         per_row = 8 * len(ROW_DEFAULTS) + _NAME_BYTES * ("row_names" in self.vectors)
         return sizes.matrix_bytes + per_row * sizes.rows + 8 * len(_BY_COLUMN) * self.n
 
-    def arguments(self, rows: slice) -> dict[str, Any]:
+    def arguments(self, rows: slice, team: Team) -> dict[str, Any]:
         """The arguments of `Problem` for these rows."""
-        found: dict[str, Any] = {"A": self.matrix.read(rows), "b": None}
+        A = self.matrix.read_share(rows, team) if isinstance(self.matrix, Dense) else self.matrix.read(rows)
+        found: dict[str, Any] = {"A": A, "b": None}
         for name, vector in self.vectors.items():
             part = rows if name in _BY_ROW else slice(0, self.n)
             if name.endswith("names"):
@@ -87,8 +89,8 @@ def read(path: PathLike, team: Team) -> dict[str, Any]:
         rows = even_share(contents.m, team.size, team.rank)
         needed = contents.bytes_to_hold(rows)
     require_memory(team, needed, f"Reading {path}", "Use more nodes, or store A in a smaller dtype.")
-    with team.together(), _opened(path) as contents:
-        return contents.arguments(rows)
+    with use_threads(core_share(team)), team.together(), _opened(path) as contents:
+        return contents.arguments(rows, team)
 
 
 def write(path: PathLike, problem: Problem) -> None:

@@ -9,8 +9,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from pmaxf.errors import InputError
-from pmaxf.io.datasets import check_written, label, length, native, numbers, read_part
+from pmaxf.io.datasets import check_written, label, length, native, numbers, plain_offset, read_bytes, read_part
 from pmaxf.io.hdf5 import attribute
+from pmaxf.parallel.team import Team
+from pmaxf.rows.matrix import Rows
 
 _BLOCK_ENTRIES = 2**18
 _LARGEST_INDEX = 2**31 - 1
@@ -32,6 +34,15 @@ class Dense:
 
     def entries(self, rows: slice) -> int:
         return (rows.stop - rows.start) * self.shape[1]
+
+    def read_share(self, rows: slice, team: Team) -> np.ndarray | Rows:
+        """As `read`, but quicker where the file holds the rows just as memory does."""
+        if self.transposed or (offset := plain_offset(self.dataset)) is None:
+            return self.read(rows)
+        share = Rows(np.empty((rows.stop - rows.start, self.shape[1]), self.dtype), team)
+        descriptor, width = self.dataset.file.id.get_vfd_handle(), self.shape[1] * self.dtype.itemsize
+        share.fill(lambda block, first: read_bytes(descriptor, block, offset + (rows.start + first) * width))
+        return share
 
     def read(self, rows: slice) -> np.ndarray:
         check_written(self.dataset)

@@ -59,7 +59,7 @@ class Problem:
         self.team = team = Team.of(comm)
         vectors = {"b": b, "b_upper": b_upper, "weight": weight, "c": c, "q": q, "lower": lower, "upper": upper}
         with team.together():
-            self.rows = Rows(arrays.as_matrix(A), team)
+            self.rows = A if isinstance(A, Rows) else Rows(arrays.as_matrix(A), team)
             for name, default in (ROW_DEFAULTS | COLUMN_DEFAULTS).items():
                 length, axis = (len(self.rows), "row") if name in ROW_DEFAULTS else (self.n, "column")
                 setattr(self, name, arrays.as_vector(name, vectors[name], default, length, axis))

@@ -15,6 +15,7 @@ from pmaxf.rows import kernels
 
 _ALL = np.empty(0, np.int64)
 _GRAM_BLOCK_ENTRIES = 65_536  # half of a typical L2 cache
+_FILL_BLOCK_BYTES = 2**20
 _DENSE_GRAM_FILL = 0.12  # above this, BLAS on expanded rows beats the sparse kernel
 
 
@@ -31,6 +32,7 @@ class Rows:
         self.is_sparse: bool = sp.issparse(matrix)
         self.entries_per_row: float = matrix.nnz / max(matrix.shape[0], 1) if self.is_sparse else self.n
         self._operands = _block(matrix), _ALL if index is None else index
+        self._filled_norms: np.ndarray | None = None
 
     def __len__(self) -> int:
         return self.matrix.shape[0] if self.index is None else len(self.index)
@@ -53,7 +55,22 @@ class Rows:
     @cached_property
     def column_norms(self) -> np.ndarray:
         """The 1-norm of each column. Collective on first use."""
+        if self._filled_norms is not None:
+            return self.team.sum(self._filled_norms)
         return self.combine(np.ones(len(self)), absolute=True)
+
+    def fill(self, read: Callable[[np.ndarray, int], None]) -> None:
+        """Fill a new dense matrix by `read(block, first_row)`, on all threads, taking its norms while in the cache."""
+        height = max(1, _FILL_BLOCK_BYTES // (self.n * self.matrix.itemsize))
+
+        def part(start: int, stop: int) -> np.ndarray:
+            norms, ones = np.zeros(self.n), np.ones(height)
+            for first in range(start, stop, height):
+                read(block := self.matrix[first : min(first + height, stop)], first)
+                kernels.combine(_block(block), _ALL, 0, len(block), ones, norms, kernels.MAGNITUDES)
+            return norms
+
+        self._filled_norms = _total(self._in_parts(part))
 
     @cached_property
     def influence(self) -> np.ndarray:

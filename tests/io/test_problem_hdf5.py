@@ -12,7 +12,9 @@ from pmaxf import InputError
 from pmaxf.io import spread
 from pmaxf.io.problem_hdf5 import read as read_arguments
 from pmaxf.io.problems import read_sizes
+from pmaxf.parallel import threads
 from pmaxf.parallel.team import Team
+from pmaxf.rows import matrix
 from tests.io.problems import assert_same, dense, random_arguments, share_of
 from tests.mpi import on_ranks, uneven_share
 
@@ -59,8 +61,31 @@ def test_the_layout_is_the_documented_one(path):
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", ">f8", "i1", "u2", "i8", "?"])
 def test_the_stored_dtype_is_kept(path, dtype):
-    found = read_arguments(store(path, A=A.astype(dtype), b=B), Team())["A"]
+    found = pmaxf.read(store(path, A=A.astype(dtype), b=B)).A
     assert found.dtype == np.dtype(dtype).newbyteorder("=") and np.array_equal(found, A.astype(dtype))
+
+
+@pytest.mark.parametrize("layout", ["plain", "chunked", "compact", "linked", "external", "12 bits", "swapped"])
+def test_every_layout_gives_the_same_rows_and_norms(path, tmp_path, monkeypatch, layout):
+    monkeypatch.setattr(matrix, "_FILL_BLOCK_BYTES", 100)
+    monkeypatch.setattr(threads, "_WORK_PER_THREAD", 10)
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    values = np.random.default_rng(0).integers(-2000, 2000, (103, 7)).astype("i2")
+    with h5py.File(store(path, b=0.0), "a") as file:
+        narrow, compact = h5py.h5t.STD_I16LE.copy(), h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+        narrow.set_precision(12)
+        compact.set_layout(h5py.h5d.COMPACT)
+        options = {"chunked": {"compression": "gzip"}, "compact": {"dcpl": compact}, "swapped": {"dtype": ">i2"}}
+        options["external"] = {"external": [(str(tmp_path / "raw"), 0, h5py.h5f.UNLIMITED)]}
+        if layout == "linked":
+            file["A"] = h5py.ExternalLink(store(tmp_path / "other.h5", first=B, rows=values).name, "rows")
+        elif layout == "12 bits":
+            h5py.h5d.create(file.id, b"A", narrow, h5py.h5s.create_simple(values.shape))
+            file["A"][:] = values
+        else:
+            file.create_dataset("A", data=values, **options.get(layout, {}))
+    problem = pmaxf.read(path)
+    assert np.array_equal(problem.A, values) and np.array_equal(problem.rows.column_norms, np.abs(values).sum(0))
 
 
 @pytest.mark.parametrize(
@@ -187,6 +212,9 @@ class OneOfMany(Team):
 
     def _reduce(self, value, operation):
         return value
+
+    def on_this_node(self, value):
+        return [value]
 
 
 def test_rows_and_entries_beyond_32_bits(path):
