@@ -58,7 +58,8 @@ class Protein:
         return values
 
     def _table(self, values: Any, noun: str, widths: tuple[int, ...]) -> np.ndarray:
-        table = np.asarray(values, np.float32)
+        with np.errstate(over="ignore"):
+            table = np.asarray(values, np.float32)
         if table.ndim != 2 or table.shape[1] not in widths:
             allowed = " or ".join(map(str, widths))
             raise InputError(f"The {noun} of {self.name!r} has shape {table.shape}; give residues × {allowed}.")

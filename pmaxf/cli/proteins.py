@@ -58,7 +58,7 @@ def train(arguments: Namespace, team: Team) -> tuple[ResidueModel, Outcome]:
     fields = model.summary_ | {"seconds": time.perf_counter() - began}
     text = (
         "trained on {proteins:,} proteins and {residues:,} residues in {seconds:.1f} s\n"
-        "the consensus of {scores} scores calls {consensus_accuracy:.2%} of them correctly, out of fold"
+        "before smoothing, the consensus of {scores} scores calls {consensus_accuracy:.2%} of them correctly"
     )
     is_answer = fields["status"] in ("optimal", "feasible")
     return model, Outcome(fields, text.format(**fields), 0 if is_answer else STOPPED_SHORT)

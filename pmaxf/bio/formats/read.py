@@ -106,7 +106,7 @@ def _settle_labels(parts: list[Part]) -> None:
 
 
 def _only_states(letters: str) -> bool:
-    return len(letters) > 30 and set(letters) <= set("HEC-")
+    return len(letters) > 30 and len(kinds := set(letters)) > 1 and kinds <= set("HEC-")
 
 
 def _merged(name: str, parts: list[Part]) -> dict[str, Any]:
