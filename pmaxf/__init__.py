@@ -30,6 +30,7 @@ _HOMES = {
     "verify": "pmaxf.model.verify",
     "solve": "pmaxf.ipm.solve",
     "center": "pmaxf.feasibility.center",
+    "conflict": "pmaxf.feasibility.conflict",
     "elastic": "pmaxf.feasibility.elastic",
     "maxf": "pmaxf.feasibility.maxf",
     "ConsensusClassifier": "pmaxf.learn.consensus",

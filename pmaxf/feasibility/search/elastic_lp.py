@@ -1,5 +1,6 @@
 """The elastic LP as removal and the lower bound use it, and its solution by the interior-point method."""
 
+from collections.abc import Iterator
 from typing import Protocol
 
 import numpy as np
@@ -30,8 +31,8 @@ class ElasticLP(Protocol):
     def duals(self, cost: np.ndarray) -> np.ndarray:
         """The sizes of the multipliers, straight after `minimise(cost)`."""
 
-    def refutation(self, target: int) -> np.ndarray:
-        """Farkas multipliers of the problem's rows, straight after `target` alone was minimised and still fails."""
+    def refutations(self, target: int) -> Iterator[np.ndarray]:
+        """Farkas multipliers of the problem's rows, sparsest first, if `target` alone was minimised and still fails."""
 
     def point(self) -> np.ndarray:
         """The user's x."""
@@ -66,9 +67,9 @@ class InteriorLP:
         sizes = np.abs(self._y) * self.units.row
         return np.where(sizes > 1e-6 * self.problem.team.max(float(sizes.max(initial=0.0))), sizes, 0.0)
 
-    def refutation(self, target: int) -> np.ndarray:
+    def refutations(self, target: int) -> Iterator[np.ndarray]:
         sizes = np.abs(self._y) * self.units.row
-        return np.where(sizes > 1e-8 * sizes[target], self._y, 0.0)
+        return (np.where(sizes > level * sizes[target], self._y, 0.0) for level in (1e-6, 1e-9, 1e-12))
 
     def point(self) -> np.ndarray:
         return self._x

@@ -71,15 +71,15 @@ class Halfspaces:
         return bool(self.G.nnz > _DENSE_FILL * len(self) * self.n)
 
     @cached_property
-    def by_column(self) -> sp.csc_array:
-        return self.G.tocsc()
+    def transposed(self) -> sp.csr_array:
+        return self.G.T.tocsr()
 
     @cached_property
     def planes(self) -> Planes:
         is_dense = self.is_dense
         return Planes(
             np.ascontiguousarray(self.G.toarray().T) if is_dense else np.empty((0, 0)),
-            *_compressed(sp.csc_array((0, 0)) if is_dense else self.by_column),
+            *_compressed(sp.csr_array((0, 0)) if is_dense else self.transposed),
             *_compressed(sp.vstack([self.G, sp.eye_array(self.n)], format="csr")),
             h=self.h,
             weight=self.weight,
@@ -113,5 +113,5 @@ def _power_of_two(values: np.ndarray) -> np.ndarray:
     return np.exp2(np.round(np.log2(values)))
 
 
-def _compressed(matrix: sp.csr_array | sp.csc_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _compressed(matrix: sp.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32), matrix.data

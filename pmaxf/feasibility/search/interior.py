@@ -4,7 +4,7 @@ from itertools import count
 
 import numpy as np
 
-from pmaxf.feasibility.search.bound import pack_conflicts
+from pmaxf.feasibility.search.bound import Packing
 from pmaxf.feasibility.search.elastic_lp import InteriorLP
 from pmaxf.feasibility.search.incumbent import Incumbent
 from pmaxf.feasibility.search.removal import remove
@@ -32,8 +32,9 @@ class InteriorSearch:
 
     def bounding(self) -> Work:
         """All rows are on one rank."""
-        for bound, work in pack_conflicts(self._lp(), self.best.units, self.best.tolerance, self.rng):
-            self.best.bound = max(self.best.bound, bound)
+        packing = Packing(self._lp(), self.best.units, self.best.tolerance)
+        for work in packing.grow(self.rng):
+            self.best.bound = max(self.best.bound, packing.bound)
             yield work
 
     def settle(self, x: np.ndarray) -> Work:

@@ -8,12 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 from numba import uint64
+from numba.extending import register_jitable
 
-from pmaxf.parallel.compiled import kernel
+from pmaxf.parallel.compiled import OPTIONS, kernel
 
 TIGHT = 1e-200  # the slack of a basic row: satisfied, and safe to divide by
 NOISE = 1e-11  # rates below this, along an edge of length one, are rounding errors
 _STEP_OVERHEAD = 3000.0  # work is counted in vectorised multiplications
+
+# Only kernels call these, and they allocate nothing. Counting references to so many arrays would be most of their code.
+_inner = register_jitable(_nrt=False, **OPTIONS)
 
 
 class Planes(NamedTuple):
@@ -53,7 +57,7 @@ class Record(NamedTuple):
     basis: np.ndarray
 
 
-@kernel
+@_inner
 def _multiply(planes: Planes, d: np.ndarray, out: np.ndarray) -> float:
     """Write G·d and return the work."""
     dense, n = planes.dense, len(d)
@@ -79,14 +83,14 @@ def _multiply(planes: Planes, d: np.ndarray, out: np.ndarray) -> float:
     return work
 
 
-@kernel
+@_inner
 def _add_row(planes: Planes, row: int, factor: float, out: np.ndarray) -> None:
     columns, values = planes.row_columns, planes.row_values
     for k in range(uint64(planes.row_starts[row]), uint64(planes.row_starts[row + 1])):
         out[columns[k]] += factor * values[k]
 
 
-@kernel
+@_inner
 def _project(vertex: Vertex, g: np.ndarray) -> None:
     """Set `gains` to the rate at which g·x grows along each edge."""
     edges, gains = vertex.edges, vertex.gains
@@ -98,8 +102,8 @@ def _project(vertex: Vertex, g: np.ndarray) -> None:
     vertex.work[0] += edges.size
 
 
-@kernel
-def project_row(planes: Planes, vertex: Vertex, row: int) -> None:
+@_inner
+def _project_row(planes: Planes, vertex: Vertex, row: int) -> None:
     """Set `gains` to the rate at which this row's slack grows along each edge."""
     first, last = uint64(planes.row_starts[row]), uint64(planes.row_starts[row + 1])
     edges, gains, columns, values = vertex.edges, vertex.gains, planes.row_columns, planes.row_values
@@ -118,7 +122,7 @@ def project_row(planes: Planes, vertex: Vertex, row: int) -> None:
     vertex.work[0] += 10.0 * n * (last - first)
 
 
-@kernel
+@_inner
 def _replace(vertex: Vertex, position: int, row: int) -> None:
     """Make the row whose `gains` are set basic at `position`."""
     edges, gains, lengths, n = vertex.edges, vertex.gains, vertex.lengths, len(vertex.x)
@@ -144,23 +148,30 @@ def _replace(vertex: Vertex, position: int, row: int) -> None:
 
 @kernel
 def refactor(planes: Planes, vertex: Vertex) -> None:
+    _refactor(planes, vertex)
+
+
+@_inner
+def _refactor(planes: Planes, vertex: Vertex) -> None:
     """Rebuild the edges, the point and the slacks from the basis, which clears the rounding errors of past pivots."""
     x, basis, edges, gains, slack = vertex.x, vertex.basis, vertex.edges, vertex.gains, vertex.slack
-    m, n, wanted = len(slack), len(x), basis.copy()
+    m, n, wanted = len(slack), len(x), vertex.lanes[len(x) :]
+    for j in range(n):
+        wanted[j] = basis[j]
     edges[:] = 0.0
     for j in range(n):
         edges[j, j], vertex.lengths[j], basis[j] = 1.0, 1.0, m + j
     # Bounds first: they cost nothing and keep the edges sparse.
-    for bounds in (True, False):
-        for row in wanted:
-            if row < m and (planes.row_starts[row + 1] - planes.row_starts[row] == 1) == bounds:
-                project_row(planes, vertex, row)
-                position, largest = -1, 0.01 * NOISE
-                for j in range(n):
-                    if basis[j] >= m and abs(gains[j]) > largest * vertex.lengths[j]:
-                        position, largest = j, abs(gains[j]) / vertex.lengths[j]
-                if position >= 0:
-                    _replace(vertex, position, row)
+    for turn in range(2 * n):
+        row = int(wanted[turn % n])
+        if row < m and (planes.row_starts[row + 1] - planes.row_starts[row] == 1) == (turn < n):
+            _project_row(planes, vertex, row)
+            position, largest = -1, 0.01 * NOISE
+            for j in range(n):
+                if basis[j] >= m and abs(gains[j]) > largest * vertex.lengths[j]:
+                    position, largest = j, abs(gains[j]) / vertex.lengths[j]
+            if position >= 0:
+                _replace(vertex, position, row)
     for sweep in range(3):
         vertex.work[0] += _multiply(planes, x, slack) + edges.size
         for i in range(m):
@@ -177,7 +188,7 @@ def refactor(planes: Planes, vertex: Vertex) -> None:
             slack[row] = TIGHT
 
 
-@kernel
+@_inner
 def _aim(planes: Planes, vertex: Vertex, position: int, sign: float) -> int:
     """Find every row's rate along an edge, and prepare `_next_crossing`. Returns the number of lanes.
 
@@ -203,7 +214,7 @@ def _aim(planes: Planes, vertex: Vertex, position: int, sign: float) -> int:
     return width
 
 
-@kernel
+@_inner
 def _next_crossing(nearness: np.ndarray, lanes: np.ndarray, width: int) -> int:
     """The next row that the edge crosses, or -1."""
     lane, nearest = -1, 0.0
@@ -223,7 +234,7 @@ def _next_crossing(nearness: np.ndarray, lanes: np.ndarray, width: int) -> int:
     return row
 
 
-@kernel
+@_inner
 def _move(planes: Planes, vertex: Vertex, position: int, sign: float, row: int) -> None:
     """Follow the edge last aimed along as far as `row`, which becomes basic."""
     x, slack, rates, leaving = vertex.x, vertex.slack, vertex.rates, vertex.basis[position]
@@ -236,11 +247,11 @@ def _move(planes: Planes, vertex: Vertex, position: int, sign: float, row: int) 
     if leaving < len(slack):
         slack[leaving] = sign * max(step, TIGHT)
     slack[row] = TIGHT
-    project_row(planes, vertex, row)
+    _project_row(planes, vertex, row)
     _replace(vertex, position, row)
 
 
-@kernel
+@_inner
 def _violated_weight(weight: np.ndarray, slack: np.ndarray) -> float:
     total = 0.0
     for i in range(len(slack)):
@@ -297,7 +308,7 @@ def descend(planes: Planes, vertex: Vertex, cost: np.ndarray, most_steps: int) -
     return False
 
 
-@kernel
+@_inner
 def _uniform(state: np.ndarray) -> float:
     """The next number in (0, 1) of a xorshift generator. Passing NumPy's would triple the compile time."""
     bits = state[0]
@@ -308,7 +319,7 @@ def _uniform(state: np.ndarray) -> float:
     return ((bits >> uint64(12)) + 0.5) / 2.0**52
 
 
-@kernel
+@_inner
 def _hop(
     planes: Planes, vertex: Vertex, position: int, sign: float, heat: float, stay: float, random: np.ndarray
 ) -> bool:
@@ -342,7 +353,7 @@ def _hop(
     return row >= 0
 
 
-@kernel
+@_inner
 def _pick_target(vertex: Vertex, weight: np.ndarray, random: np.ndarray) -> int:
     """The nearest, for its weight, of a few violated rows."""
     slack, pool, count = vertex.slack, vertex.nearness, 0
@@ -358,18 +369,18 @@ def _pick_target(vertex: Vertex, weight: np.ndarray, random: np.ndarray) -> int:
     return target
 
 
-@kernel
+@_inner
 def _copy(source: np.ndarray, target: np.ndarray) -> None:
     """`target[:] = source` takes seconds to compile."""
     for i in range(len(source)):
         target[i] = source[i]
 
 
-@kernel
+@_inner
 def _edge_towards(planes: Planes, vertex: Vertex, target: int, affordable: float, random: np.ndarray) -> int:
     """The steepest edge that nears `target` at no loss, or else one that gives up an affordable row, or -1."""
     basis, gains, lengths, m = vertex.basis, vertex.gains, vertex.lengths, len(vertex.slack)
-    project_row(planes, vertex, target)
+    _project_row(planes, vertex, target)
     position, steepest = -1, NOISE
     for j in range(len(basis)):
         gain = (gains[j] if basis[j] < m else abs(gains[j])) / lengths[j]
@@ -420,13 +431,13 @@ def walk(
                 current, steps, stale = _violated_weight(weight, slack), steps + 1, stale + 1
             if current > allowed:
                 for step in range(steps - 1, -1, -1):
-                    project_row(planes, vertex, undo[step, 1])
+                    _project_row(planes, vertex, undo[step, 1])
                     _replace(vertex, undo[step, 0], undo[step, 1])
                 _copy(old_x, x)
                 _copy(old_slack, slack)
                 current = before
         if stale > 100 + 4 * n:
-            refactor(planes, vertex)
+            _refactor(planes, vertex)
             current, stale = _violated_weight(weight, slack), 0
         if current <= best.weight[0]:
             best.weight[0] = current

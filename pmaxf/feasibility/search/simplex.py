@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -39,7 +40,7 @@ class Simplex:
         fails = system.of_rows(violated_rows(system.problem, x, tolerance))
         h = np.where(fails, system.h, np.minimum(system.h, system.G @ point)) - self._trifles
         self.planes = system.planes._replace(h=h, reach=max(system.planes.reach, 10 * np.abs(point).max(initial=0)))
-        scratch = (np.zeros(length) for length in (n, m, m, n + m + 16))
+        scratch = np.zeros(n), np.zeros(m), np.zeros(m), np.zeros(2 * n + m + 16)
         work = np.array([10 * CALL + 30 * system.G.nnz])
         self.vertex = pivots.Vertex(point, np.zeros(m), m + np.arange(n), np.eye(n), np.ones(n), *scratch, work)
         self._stale = 0.0
@@ -56,7 +57,7 @@ class Simplex:
 
     def copy(self) -> Simplex:
         twin = copy.copy(self)
-        twin.vertex = self.vertex._make(array.copy() for array in self.vertex)
+        twin.vertex = pivots.Vertex(*(array.copy() for array in self.vertex))
         twin.vertex.work[0] = CALL + 4 * self.vertex.edges.size
         return twin
 
@@ -87,17 +88,18 @@ class Simplex:
         y[vertex.basis[basic]] = -vertex.gains[basic]
         return y
 
-    def refutation(self, target: int) -> np.ndarray:
+    def refutations(self, target: int) -> Iterator[np.ndarray]:
         system, vertex, m = self.system, self.vertex, len(self.system)
-        pivots.project_row(self.planes, vertex, target)
-        blocking = (vertex.basis < m) & (vertex.gains < -1e-3 * pivots.NOISE * vertex.lengths)
-        rows, y = vertex.basis[blocking], np.zeros(m)
-        y[target] = 1.0
-        for _ in range(3):
-            y[rows] -= (vertex.edges @ (system.by_column.T @ y))[blocking]
-        vertex.work[0] += 10 * CALL + 30 * system.G.nnz
-        y = np.where((y > 1e-14 * y.max()) & ~system.is_bound, y * system.factor, 0.0)
-        return np.bincount(system.source, y, self.problem.m)[: self.problem.m]
+        alone = np.zeros(m)
+        alone[target] = 1.0
+        gains = vertex.edges @ (system.transposed @ alone)
+        for noise in (pivots.NOISE, 1e-4 * pivots.NOISE):
+            blocking, y = (vertex.basis < m) & (gains < -noise * vertex.lengths), alone.copy()
+            for _ in range(3):
+                y[vertex.basis[blocking]] -= (vertex.edges @ (system.transposed @ y))[blocking]
+            vertex.work[0] += 5 * CALL + 20 * system.G.nnz + 4 * vertex.edges.size
+            y = np.where((y > 1e-14 * y.max()) & ~system.is_bound, y * system.factor, 0.0)
+            yield np.bincount(system.source, y, self.problem.m)[: self.problem.m]
 
     def repair(self) -> Work:
         """Satisfy the hard rows, if they can be."""

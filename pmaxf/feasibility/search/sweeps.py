@@ -26,7 +26,7 @@ def sweeping(best: Incumbent, system: Halfspaces, rng: np.random.Generator) -> W
 
 def _sweep_all(system: Halfspaces, point: np.ndarray, heat: float, rng: np.random.Generator) -> float:
     """Redraw every coordinate of the scaled `point`, in place, with Boltzmann weight. Returns the work."""
-    columns = system.by_column
+    columns = system.transposed
     starts, rows = columns.indptr.astype(np.int64), columns.indices.astype(np.uint32)
     slack, order, draws = system.G @ point - system.h, rng.permutation(system.n), rng.random((system.n, 2))
     _sweep(starts, rows, columns.data, system.weight, slack, point, order, draws, heat)

@@ -4,7 +4,7 @@ from itertools import count
 
 import numpy as np
 
-from pmaxf.feasibility.search.bound import pack_conflicts
+from pmaxf.feasibility.search.bound import Packing
 from pmaxf.feasibility.search.halfspaces import Halfspaces
 from pmaxf.feasibility.search.incumbent import Incumbent
 from pmaxf.feasibility.search.removal import remove
@@ -76,9 +76,9 @@ class VertexSearch:
         for attempt in range(30):
             if attempt > 1 and best.weight > 1.5 * best.bound + self.system.typical_weight:
                 return
-            simplex = yield from self._from_leader()
-            for bound, work in pack_conflicts(simplex, best.units, best.tolerance, self.rng):
-                best.bound = max(best.bound, self.system.constant_weight + bound)
+            packing = Packing((yield from self._from_leader()), best.units, best.tolerance)
+            for work in packing.grow(self.rng):
+                best.bound = max(best.bound, self.system.constant_weight + packing.bound)
                 yield work
 
     def settle(self, x: np.ndarray | None = None, given_up: np.ndarray | None = None) -> Work:
