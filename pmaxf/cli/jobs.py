@@ -181,11 +181,11 @@ def _outcome(job: Job, found: JobStatus, csv: OutputFile | None) -> Outcome:
 
 
 def _fields(job: Job, found: JobStatus) -> dict[str, Any]:
-    """A job that is not an array also has its task's fields, and those of the command's summary, at the top."""
-    tasks = [
-        {**task.summary, **dataclasses.asdict(task), "command": recorded["command"]}
-        for task, recorded in zip(found.tasks, job.record["tasks"], strict=True)
-    ]
+    """A task's fields include those of its command's summary. A job that is not an array has them at the top too."""
+    tasks = []
+    for task, recorded in zip(found.tasks, job.record["tasks"], strict=True):
+        fields = dict(vars(task), command=recorded["command"])
+        tasks.append(fields.pop("summary") | fields)
     own = {"job": job.id, "state": found.state, "submitted": job.record["submitted"], "folder": job.folder.path}
     return ({} if found.tasks[0].values else tasks[0]) | own | {"tasks": tasks}
 
