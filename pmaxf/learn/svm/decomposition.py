@@ -50,7 +50,7 @@ class Decomposition:
             self._zigzag_steps, self._zigzag_work = 0, 0.0
             self.work += newton_cost(len(free))
             return
-        rows, reduction = self._working_set()
+        rows, reduction = self.team.on_root(self._working_set)  # ties can sort differently on different processors
         target = max(self.limits.tolerance * 0.9, self._violation * reduction)
         beta, g, steps, work = self.team.on_root(lambda: self._optimize(rows, target))
         self.steps, self.work = self.steps + steps, self.work + work

@@ -63,18 +63,35 @@ def solve_interior(X: Any, margins: Margins, limits: Limits, team: Team) -> Solu
 
 
 def _support(rows: Rows, alpha: np.ndarray, slack: np.ndarray, costs: np.ndarray, normal: np.ndarray) -> np.ndarray:
-    """Interior multipliers only approach their bounds. Put them there, and move the rest to give w again."""
-    team = rows.team
+    """Interior multipliers only approach their bounds. Put as many there as still give w, and keep Σβ = 0."""
+    team, alpha = rows.team, alpha.clip(0, costs)
+
+    def errors(candidate: np.ndarray) -> np.ndarray:
+        combined = rows.combine(candidate)
+        return np.array([np.linalg.norm(combined[:-1] - normal), abs(combined[-1])])
+
+    allowed = 10 * errors(alpha) + 1e-8 * np.array([np.linalg.norm(normal), team.sum(alpha.sum())])
     scale = np.minimum(costs, team.max(alpha.max(initial=0.0)))
-    alpha = np.where(alpha < slack * scale, 0.0, np.where(costs - alpha < -slack * scale, costs, alpha.clip(0, costs)))
+    for caution in (1.0, 1e-2, 1e-4):
+        reach = caution * slack * scale
+        snapped = _rebalanced(
+            rows, np.where(alpha < reach, 0.0, np.where(costs - alpha < -reach, costs, alpha)), costs, normal
+        )
+        if team.all((errors(snapped) <= allowed).all()):
+            return snapped
+    return alpha
+
+
+def _rebalanced(rows: Rows, alpha: np.ndarray, costs: np.ndarray, normal: np.ndarray) -> np.ndarray:
+    """Move the multipliers that are off their bounds, each by its room to move, so that they give w again."""
     room = np.minimum(alpha, costs - alpha)
     free = np.flatnonzero(room)
     on_margin, room = rows.view(free), room[free]
     gram, residual = on_margin.gram(room), np.append(normal, 0.0) - rows.combine(alpha)
 
     def weighted_least_squares() -> np.ndarray:
-        gram[np.diag_indices_from(gram)] += np.where(gram.diagonal() > 0, 1e-10 * gram.diagonal(), 1.0)
+        gram[np.diag_indices_from(gram)] += 1e-10 * (gram.diagonal() + gram[-1, -1]) + (gram.diagonal() == 0)
         return scipy.linalg.cho_solve(scipy.linalg.cho_factor(gram, overwrite_a=True), residual)
 
-    alpha[free] += room * on_margin.dot(team.on_root(weighted_least_squares)).clip(-1, 1)
+    alpha[free] += room * on_margin.dot(rows.team.on_root(weighted_least_squares)).clip(-1, 1)
     return alpha

@@ -137,8 +137,29 @@ def _solve_factored(gram: Gram, rank: int, margins: Margins, limits: Limits, tea
     if (factored := factor(gram, rank, team)) is None:
         return None
     share = even_share(len(margins), team.size, team.rank)
-    solution = solve_interior(factored[0], Margins(margins.signs[share], margins.costs[share]), limits, team)
-    return replace(solution, beta=team.concatenate(solution.beta), normal=None, kernel_error=factored[1])
+    features, error = factored
+    solution = solve_interior(features, Margins(margins.signs[share], margins.costs[share]), limits, team)
+    solution = replace(solution, beta=team.concatenate(solution.beta), normal=None, kernel_error=error)
+    if limits.iterations < np.inf or not solution.beta.any():
+        return solution
+    # This model is β alone, which an interior point gives less exactly than w. A few dual steps make up for that.
+    polish = Decomposition(gram, margins, limits, team)
+    polish.beta = team.broadcast(_balanced(solution.beta, margins))
+    polish.g = margins.signs - team.concatenate(features @ team.sum(polish.beta[share] @ features))
+    polished = polish.run(interior_cost(len(margins), features.shape[1], features.shape[1]))
+    return (
+        solution if polished is None else replace(solution, beta=polished.beta, offset=polished.offset, converged=True)
+    )
+
+
+def _balanced(beta: np.ndarray, margins: Margins) -> np.ndarray:
+    """β with a sum of zero. The excess is taken from the rows of its sign, first from those off their bounds."""
+    excess = beta.sum()
+    rows = np.flatnonzero(beta * excess > 0)
+    rows = rows[np.argsort(np.abs(beta[rows]) == margins.costs[rows], kind="stable")]
+    sizes, balanced = np.abs(beta[rows]), beta.copy()
+    balanced[rows] -= np.sign(excess) * np.clip(abs(excess) - (sizes.cumsum() - sizes), 0, sizes)
+    return balanced
 
 
 def _solve_centred(X: Any, margins: Margins, limits: Limits, team: Team) -> Solution:
