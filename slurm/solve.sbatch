@@ -20,6 +20,7 @@ shift 2
 srun --mpi=pmi2 -K0 -W4 pmaxf maxf "$problem" -o "$result" --checkpoint "$result.checkpoint" "$@" &
 solver=$!
 trap 'warned=yes; kill -USR1 "$solver"' USR1
+trap '' TERM # on scancel the ranks get their own, and need srun until they have saved
 
 wait "$solver"
 code=$?

@@ -51,8 +51,9 @@ def test_an_array_with_a_failed_task(run):
     assert len(run("status", job.id).splitlines()) == 5
 
 
-def test_cancel_while_pending_and_while_running(run):
-    running = pmaxf.submit(ENDLESS, threads=2)
+@pytest.mark.parametrize("launcher", ["mpiexec", SRUN])
+def test_cancel_while_pending_and_while_running(run, launcher):
+    running = pmaxf.submit(ENDLESS, ranks=2, launcher=launcher)
     count = checkpointed_count(running)
     waiting = pmaxf.submit("elastic problem.h5")
     assert waiting.state == "pending" and "n_violated" in run("jobs")

@@ -43,6 +43,10 @@ def test_one_solve_requeues_and_resumes(node, compiled):
     assert (first.status, first.ranks) == ("interrupted", 2) and first.n_violated == count_violated(first.x)
     until(lambda: "resuming from result.h5.checkpoint" in logs(), explain=logs)
 
+    os.remove("result.h5")
+    slurm("scancel", job)
+    assert endings(job) == ["CANCELLED"] and pmaxf.read_result("result.h5").n_violated <= first.n_violated
+
 
 def test_ranks_with_threads(node):
     job = sbatch("--nodes=1 --ntasks-per-node=1 --cpus-per-task=2", "hybrid.sbatch", "problem.h5", "result.h5")
