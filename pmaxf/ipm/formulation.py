@@ -1,4 +1,4 @@
-"""The algebra of the interior-point method on kinks: starting point, residuals and Newton directions."""
+"""The algebra of the interior-point method on kinks: residuals and Newton directions."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,6 @@ from pmaxf.ipm.regularised import RegularisedSystem
 import os
 
 T = lambda name, default: float(os.environ.get(name, default))
-_FAR = 1e3  # limits this many units away may stand in for infinity, and must not drag the start
 
 
 @dataclass
@@ -56,57 +55,11 @@ class Formulation:
     def __init__(self, kinks: Kinks, least_cost: float, regularisation: float) -> None:
         self.kinks, self.team, self._least_cost = kinks, kinks.team, least_cost
         self._system = RegularisedSystem(kinks, regularisation)
-        self._has_pair = np.isfinite([kinks.low, kinks.high])
-        self._pair_count = max(self.team.sum(int(self._has_pair.sum())), 1)
+        has_pair = np.isfinite([kinks.low, kinks.high])
+        self._pair_count = max(self.team.sum(int(has_pair.sum())), 1)
         self._is_quadratic = bool(kinks.q.any())
-        self._no_aim = np.zeros(self._has_pair.shape)
+        self._no_aim = np.zeros(has_pair.shape)
         self._nearly_done = False
-
-    def starting_point(self, x: np.ndarray | None) -> Point | None:
-        """A perfectly centred point near `x` or the least-squares one; None if even that cannot be factored."""
-        kinks, team = self.kinks, self.team
-        is_soft = self._has_pair.all(axis=0)
-        is_hard = ~is_soft & ~kinks.is_equality
-        theta = np.where(kinks.is_equality, T("EQ", 1e-2), 1 + (kinks.target / _FAR) ** 2)
-        y = np.zeros(len(theta))
-        needs_duals = team.any(not is_soft[: kinks.row_count].all())
-        if (x is None or needs_duals) and not kinks.factor(kinks.q + 1e-6 * self._least_cost, theta):
-            return None
-        if x is None:
-            x = kinks.solve(np.zeros(kinks.n), kinks.target)[0]
-        deficit = kinks.target - kinks.dot(x)
-        if needs_duals:
-            middle = np.where(is_soft, (kinks.low + kinks.high) / 2, 0.0)
-            y = kinks.solve(kinks.combine(middle) - kinks.c - kinks.q * x, y)[1]
-
-        # Hard pairs: shift both members into the positive orthant, as Mehrotra does.
-        sign = np.where(self._has_pair[0], 1.0, -1.0)
-        surplus, dual = (-sign * deficit)[is_hard], (sign * y)[is_hard]
-        near = theta[is_hard] < 2
-        width = (kinks.high - kinks.low)[is_soft]
-        extremes = team.max(np.array([np.max(-surplus, initial=0.0), np.max(-dual, initial=0.0)]))
-        sums = [np.abs(surplus[near]).sum(), np.abs(dual[near]).sum(), near.sum()]
-        sums = team.sum(np.array([*sums, np.abs(deficit[is_soft]) @ width, len(width)]))
-        shift = T("SH", 1.5) * extremes + np.maximum(0.5 * sums[:2] / max(sums[2], 1), T("FL", 1e-2))
-        mu = max(T("MU", 0.5) * sums[3] / max(sums[4], 1), shift.prod() if needs_duals or not sums[4] else 1e-12)
-
-        slack, room = np.zeros(self._has_pair.shape), np.full(self._has_pair.shape, np.inf)
-        side, hard = (sign[is_hard] < 0).astype(int), np.flatnonzero(is_hard)
-        if needs_duals or not sums[4]:
-            surplus = surplus + shift[0]
-            dual = np.clip(dual + shift[1], 0.1 * mu / surplus, T("CL", 100) * mu / surplus)
-        else:
-            surplus = np.maximum(surplus, np.sqrt(mu))
-            dual = mu / surplus
-        slack[side, hard], room[side, hard], y[hard] = surplus, dual, sign[hard] * dual
-
-        # Soft kinks: the exact central point, where violation − surplus is the deficit.
-        ratio = np.abs(deficit[is_soft]) * width / (2 * mu)
-        nearer = width / (1 + ratio + np.sqrt(1 + ratio**2))
-        below = np.where(deficit[is_soft] > 0, width - nearer, nearer)
-        room[:, is_soft] = below, np.where(deficit[is_soft] > 0, nearer, width - nearer)
-        slack[:, is_soft], y[is_soft] = mu / room[:, is_soft], kinks.low[is_soft] + below
-        return Point(x, y, slack, room)
 
     def measure(self, point: Point) -> Measure:
         kinks, x = self.kinks, point.x
@@ -117,7 +70,7 @@ class Formulation:
         if self._nearly_done:  # these passes matter only to the last digits
             self._row_size += kinks.dot(np.abs(x), absolute=True)
             self._column_size += kinks.combine(np.abs(point.y), absolute=True)
-        figures = np.array(pairs.assess(point.slack, point.room, point.y, self._deficit, self._row_size))
+        figures = np.array(pairs.assess(point.slack, point.room, point.y, kinks.low, kinks.high, self._deficit, self._row_size))
         (cost, gap, products), (primal, residual) = self.team.sum(figures[:3]), self.team.max(figures[3:])
         objective = kinks.offset + cost + x @ (kinks.c + gradient) / 2
         gap += abs(x @ self._dual_residual)
@@ -166,4 +119,5 @@ class Formulation:
         """The next point. It takes over this point's pairs."""
         primal, dual = min(1.0, fraction * step.primal), min(1.0, fraction * step.dual)
         pairs.advance(point.slack, point.room, step.change, step.dy, primal, dual)
-        return Point(point.x + primal * step.dx, point.y + dual * step.dy, point.slack, point.room)
+        y = pairs.duals(point.room, self.kinks.low, self.kinks.high, point.y + dual * step.dy)
+        return Point(point.x + primal * step.dx, y, point.slack, point.room)

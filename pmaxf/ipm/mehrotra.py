@@ -7,6 +7,7 @@ import numpy as np
 from pmaxf.ipm.formulation import Direction, Formulation, Measure, Point, T
 from pmaxf.ipm.kinks import Kinks
 from pmaxf.ipm.solution import Solution
+from pmaxf.ipm.start import starting_point
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Status
 from pmaxf.model.run import Run
@@ -23,6 +24,8 @@ class Effort:
     """A further limit on the gap, absolute and in natural units."""
     regularisation: float = T("REG", 1e-12)
     pivoting: bool = False
+    growth: float = np.inf
+    """How many times its first size x may become. The run then ends there, which shows where it was heading."""
     patience: int = 15
     """Iterations without progress that count as a stall."""
 
@@ -39,7 +42,7 @@ def interior_point(
     """Iterate on all of a problem's rows and return the best point. `inaccurate` means a stall. Collective."""
     with Kinks(problem, units, run, effort.pivoting) as kinks:
         form = Formulation(kinks, units.least_cost / units.cost, effort.regularisation)
-        point = form.starting_point(None if start is None else kinks.scale(start))
+        point = starting_point(kinks, units.least_cost / units.cost, None if start is None else kinks.scale(start))
         if point is None:
             return Solution(Status.INACCURATE, kinks.unscale(np.zeros(problem.n)))
         history: list[Measure] = []
@@ -61,6 +64,8 @@ def interior_point(
                 print(len(history), measure)
             if has_no_cost and measure.cost == 0 and measure.primal <= 1e-3 * effort.residual:
                 return Solution(Status.OPTIMAL, kinks.unscale(point.x), *kinks.unscale_duals(0 * point.y))
+            if measure.x_size > effort.growth * (1 + history[0].x_size):
+                return Solution(Status.INACCURATE, kinks.unscale(point.x))
             if (status := _stop_reason(history, effort, run) or run.should_stop(problem.team)) is not None:
                 break
             with run.phase("factor"):

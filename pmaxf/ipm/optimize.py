@@ -35,14 +35,14 @@ def minimiser(run: Run) -> certificates.Minimise:
 
 def _optimize(problem: Problem, run: Run, start: np.ndarray | None, tolerance: float, certify: bool) -> Solution:
     start = None if start is None else np.clip(start, problem.lower, problem.upper)
-    if not (run.settings.working_set and working_set.pays(problem, working_set.first_budget(problem))):
+    if not (run.settings.working_set and working_set.pays(problem)):
         return _on_all_rows(problem, run, start, tolerance, certify)
 
-    def solve_model(model: Problem, near: np.ndarray | None, allowed_error: float | None) -> Solution:
+    def solve_model(model: Problem, near: np.ndarray | None, allowed_error: float | None, explains: bool) -> Solution:
         def solve(rows: Problem) -> Solution:
-            if allowed_error is None:
+            if explains:
                 return _on_all_rows(rows, run, near, 0.3 * tolerance, certify, attempts=1)
-            return _roughly(rows, run, near, allowed_error)
+            return _cautiously(rows, run, near, allowed_error, tolerance)
 
         with run.quietly():
             return on_fewer_ranks(model, solve)
@@ -86,12 +86,14 @@ def _on_all_rows(
     return dataclasses.replace(best, status=run.should_stop(problem.team) or Status.INACCURATE)
 
 
-def _roughly(problem: Problem, run: Run, start: np.ndarray | None, allowed_error: float) -> Solution:
-    """A point whose objective is within about `allowed_error` of the optimum; unchecked and without duals."""
+def _cautiously(problem: Problem, run: Run, start: np.ndarray | None, allowed_error: float | None, tolerance: float) -> Solution:
+    """An unchecked optimum that gives up early if x runs away. With an `allowed_error` it is rough and has no duals."""
     units, presolved = _presolve(problem, run)
-    effort = Effort(residual=T("RR", 1e-4), gap=1e-2, objective_error=allowed_error / units.cost, patience=6)
+    effort = Effort(residual=0.1 * tolerance, gap=0.1 * tolerance, growth=T("GR", 1e4))
+    if allowed_error is not None:
+        effort = Effort(T("RR", 1e-4), 1e-2, objective_error=allowed_error / units.cost, patience=8, growth=T("GR", 1e4))
     solution = interior_point(presolved.problem, presolved.units, run, effort, start)
-    return Solution(solution.status, solution.x)
+    return presolved.restore(solution) if allowed_error is None else Solution(solution.status, solution.x)
 
 
 def _presolve(problem: Problem, run: Run) -> tuple[Units, Presolved]:

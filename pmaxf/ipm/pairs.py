@@ -97,8 +97,18 @@ def advance(
 
 
 @kernel
+def duals(room: np.ndarray, low: np.ndarray, high: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+    """y, measured from its nearer end. Adding up steps would lose a y that is tiny beside its range."""
+    y = np.empty(len(low))
+    for k in range(len(y)):
+        y[k] = low[k] + room[0, k] if room[0, k] < room[1, k] else high[k] - room[1, k]
+        y[k] = y[k] if min(room[0, k], room[1, k]) < np.inf else otherwise[k]
+    return y
+
+
+@kernel
 def assess(
-    slack: np.ndarray, room: np.ndarray, y: np.ndarray, deficit: np.ndarray, size: np.ndarray
+    slack: np.ndarray, room: np.ndarray, y: np.ndarray, low: np.ndarray, high: np.ndarray, deficit: np.ndarray, size: np.ndarray
 ) -> tuple[float, float, float, float, float]:
     """Sums of violation costs, duality gaps and products; the worst hard violation over `size`, and the worst residual."""
     cost = gap = products = violation = residual = 0.0
@@ -106,7 +116,7 @@ def assess(
         missed = abs(deficit[k])
         side = 1 if deficit[k] > 0 else 0
         if room[side, k] < np.inf:
-            cost += missed * room[side, k] + y[k] * deficit[k]
+            cost += deficit[k] * (high[k] if side else low[k])
             gap += missed * room[side, k]
         else:
             gap += missed * abs(y[k])

@@ -65,7 +65,7 @@ class RegularisedSystem:
             if team.max(float(np.abs(error).max())) <= 1:
                 break
             found.append((direction / np.sqrt(square), image / np.sqrt(square)))
-        if T("DBG", 0): print(f"      reg {self._level:.0e} {self._margin:.0e} left {np.abs(error[:n]).max():.1e} {np.abs(error[n:]).max():.1e} after {len(found)}")
+        if T("DBG", 0): print(f"      reg {self._level:.0e} {self._margin:.0e} left {np.abs(error[:n]).max():.1e} {np.abs(error[n:]).max(initial=0):.1e} after {len(found)}")
         return solution[:n], solution[n:]
 
     def _times(self, dx: np.ndarray, dy: np.ndarray) -> np.ndarray:

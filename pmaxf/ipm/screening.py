@@ -7,6 +7,8 @@ import numpy as np
 from pmaxf.model.arrays import for_kernel
 from pmaxf.model.problem import Problem
 from pmaxf.parallel.compiled import at, kernel
+from pmaxf.rows.sampling import Distribution
+from pmaxf.ipm.formulation import T
 
 _MOST_COPIED_ENTRIES = 5_000_000
 
@@ -20,30 +22,43 @@ class Draw:
     is_corrected: bool = True
     """Whether the rows left out enter the cost with their present pull."""
 
+    def joined(self, certain: np.ndarray) -> "Draw":
+        positions = np.concatenate([self.positions, certain])
+        order = np.argsort(positions, kind="stable")
+        return Draw(positions[order], np.concatenate([self.probability, np.ones(len(certain))])[order], self.is_corrected)
+
 
 class Survey:
     """The state of all rows at `x`. Every method is collective.
 
     `pull` is each soft row's dual if it stays on its present side: its weight, signed, when violated and zero otherwise.
-    `distance` is from the nearer limit, over the row's influence; for a hard row it is negative when violated.
+    `scale` is how far a row may be expected to move, in the units of its influence, and `distance` is from its nearer
+    limit, over that scale. A hard or weightless row is infinitely distant.
     """
 
     def __init__(self, problem: Problem) -> None:
         self.problem, count = problem, len(problem.rows)
         self._limits = tuple(map(for_kernel, (problem.b, problem.b_upper, problem.weights(np.inf))))
         self.x: np.ndarray | None = None
-        self.pull, self.distance = np.zeros(count), np.empty(count, np.float32)
+        self.activity, self.pull, self._change = np.zeros(count), np.zeros(count), np.empty(count)
+        self.scale, self.distance = np.empty(count, np.float32), np.empty(count, np.float32)
+        self.objective, self.n_violated = np.inf, 0
         self.gradient = np.zeros(problem.n)
         """Aᵀ·pull."""
 
-    def move_to(self, x: np.ndarray, activity: np.ndarray) -> int:
-        """Returns how many soft rows changed sides."""
-        problem, change = self.problem, np.empty(len(activity))
-        sums = _survey(activity, *self._limits, problem.rows.influence, self.pull, change, self.distance)
+    def move_to(self, x: np.ndarray, activity: np.ndarray, fraction: float = 1.0) -> int:
+        """Go this fraction of the way. Returns how many soft rows changed sides."""
+        problem, influence = self.problem, self.problem.rows.influence
+        stride = 1 + problem.m // 4000
+        some = slice(-problem.first_row % stride, None, stride)
+        moves = np.abs(activity[some] - self.activity[some]) / (influence[some] + 1e-300)
+        usual = Distribution(problem.team, moves).cutoff(problem.m / stride / 2)
+        state = self.activity, self.pull, self._change, self.scale, self.distance
+        sums = _survey(activity, fraction, *self._limits, influence, 1 / (T("UN", 6) * usual), T("CAP", 10), *state)
         cost, flips, violated = problem.team.sum(np.array(sums))
-        self.x, self.activity, self.n_violated = x, activity, int(violated)
-        self.objective = problem.team.broadcast(float(cost + self._column_cost(x)))
-        self.gradient = self.gradient + problem.rows.combine(change)
+        self.x = x = x if self.x is None or fraction == 1 else self.x + fraction * (x - self.x)
+        self.n_violated, self.objective = int(violated), problem.team.broadcast(float(cost + self._column_cost(x)))
+        self.gradient = self.gradient + problem.rows.combine(self._change)
         return int(flips)
 
     def best_fraction(self, x: np.ndarray, activity: np.ndarray) -> float:
@@ -58,6 +73,10 @@ class Survey:
             if best > 0 and (best == 1 or best != fraction):
                 break
         return best
+
+    def surprises(self, activity: np.ndarray) -> np.ndarray:
+        """For each soft row, by how much its cost at these activities exceeds what its present pull foretells."""
+        return _surprises(activity, *self._limits, self.pull)
 
     def model(self, draw: Draw) -> Problem:
         """The drawn rows, each standing for 1/probability rows, with the cost corrected for all that are left out.
@@ -92,18 +111,25 @@ class Survey:
 
 @kernel
 def _survey(
-    activity: np.ndarray,
+    proposed: np.ndarray,
+    fraction: float,
     lower: np.ndarray,
     upper: np.ndarray,
     weights: np.ndarray,
     influence: np.ndarray,
+    per_move: float,
+    cap: float,
+    activity: np.ndarray,
     pull: np.ndarray,
     change: np.ndarray,
+    scale: np.ndarray,
     distance: np.ndarray,
 ) -> tuple[float, float, float]:
     cost = flips = violated = 0.0
     for i in range(len(activity)):
-        below, above, weight = at(lower, i) - activity[i], activity[i] - at(upper, i), at(weights, i)
+        move = proposed[i] - activity[i]
+        activity[i] = value = proposed[i] if fraction == 1 else activity[i] + fraction * move
+        below, above, weight = at(lower, i) - value, value - at(upper, i), at(weights, i)
         missing = max(below, above)
         paid = weight if (missing > 0) & (weight < np.inf) else 0.0
         dual = paid if below > above else -paid
@@ -111,7 +137,9 @@ def _survey(
         violated += missing > 0
         flips += dual != pull[i]
         change[i], pull[i] = dual - pull[i], dual
-        distance[i] = (abs(missing) if weight < np.inf else -missing) / (influence[i] + 1e-300)
+        # A row that the step would move unusually far lies along a direction that the last sample missed.
+        scale[i] = size = min(max(influence[i], abs(move) * per_move), cap * influence[i])
+        distance[i] = abs(missing) / (size + 1e-300) if (weight > 0) & (weight < np.inf) else np.inf
     return cost, flips, violated
 
 
@@ -124,3 +152,15 @@ def _cost_between(
         activity, weight = start[i] + fraction * (end[i] - start[i]), at(weights, i)
         cost += (weight if weight < np.inf else 0.0) * max(at(lower, i) - activity, activity - at(upper, i), 0.0)
     return cost
+
+
+@kernel
+def _surprises(
+    activity: np.ndarray, lower: np.ndarray, upper: np.ndarray, weights: np.ndarray, pull: np.ndarray
+) -> np.ndarray:
+    excess = np.empty(len(activity))
+    for i in range(len(excess)):
+        below, above, weight = at(lower, i) - activity[i], activity[i] - at(upper, i), at(weights, i)
+        foretold = below if pull[i] > 0 else above if pull[i] < 0 else 0.0
+        excess[i] = weight * (max(below, above, 0.0) - foretold) if weight < np.inf else 0.0
+    return excess

@@ -9,9 +9,12 @@ import numpy as np
 
 from pmaxf.model.problem import Problem
 from pmaxf.parallel.team import Team
+from pmaxf.rows.sampling import Distribution
 
 _DATA_PULL = 0.25  # the weight of b and c against one entry of A
 _SAMPLE = 20_000
+_NO_LIMIT = 1e10  # beside its row
+_STAND_IN = 1e5  # a limit or cost this far above the small ones may only mean "no limit" or "never"
 _NOISE = 1e-13  # an entry this small beside both its row and its column is a rounding error, and sets no scale
 
 
@@ -27,6 +30,7 @@ class Units:
     """The same for the cheapest kind of term: linear, quadratic or violation."""
 
 
+@np.errstate(all="ignore")
 def natural_units(problem: Problem, quick: bool = False) -> Units:
     """`weight` must be explicit. `quick` spares a large tall matrix any further pass. Collective."""
     rows, team = problem.rows, problem.team
@@ -45,15 +49,15 @@ def natural_units(problem: Problem, quick: bool = False) -> Units:
 
     some = slice(None, None, 1 + problem.m // _SAMPLE)
     used = rows.column_norms > 0
-    size = _typical(team, _nearer_limit(problem.b[some], problem.b_upper[some]) / row[some])
-    size = size or _typical(team, _nearer_limit(problem.b, problem.b_upper) / row)
-    size = size or team.broadcast(_smaller_bounds(problem, column, used)) or 1.0
+    size = _typical_limit(team, problem.b[some], problem.b_upper[some], row[some])
+    size = size or _typical_limit(team, problem.b, problem.b_upper, row)
+    size = size or team.broadcast(_typical_bound(problem, column, used)) or 1.0
     row, column = row * size, np.where(used, column * size, 1.0)
 
     costs = (
-        _typical(team, problem.weights(np.inf)[some] * row[some]),
-        _typical(Team(), (np.abs(problem.c) * column)[used]),
-        _typical(Team(), (np.abs(problem.q) * column**2)[used]),
+        _typical(team, problem.weights(np.inf)[some], row[some]),
+        _typical(Team(), np.abs(problem.c[used]), column[used]),
+        _typical(Team(), np.abs(problem.q[used]), column[used] ** 2),
     )
     present = team.broadcast([cost for cost in costs if cost]) or [1.0]
     # A column in no row takes its unit from its cost.
@@ -83,6 +87,7 @@ def _geometric_column_units(problem: Problem) -> np.ndarray:
         return team.sum(np.bincount(column, values, n).astype(np.float64))
 
     limit = _nearer_limit(problem.b, problem.b_upper)
+    limit[(problem.b <= 0) & (problem.b_upper >= 0) & (limit > _NO_LIMIT * by_row(size[is_real]))] = 0.0
     has_limit, has_cost = _DATA_PULL * (limit > 0), _DATA_PULL * (problem.c != 0)
     row_count, column_count = _or_one(by_row(None) + has_limit), by_column(None) + has_cost
     cost_share = has_cost / (has_cost.sum() or 1.0)
@@ -114,16 +119,25 @@ def _nearer_limit(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     return np.where(size < np.inf, size, 0.0)
 
 
-def _smaller_bounds(problem: Problem, column: np.ndarray, used: np.ndarray) -> float:
-    sizes = np.abs([problem.lower, problem.upper])[:, used] / column[used]
-    sizes = sizes[(sizes > 0) & (sizes < np.inf)]
-    return _typical(Team(), sizes[sizes <= 1e3 * sizes.min(initial=np.inf)])
+def _typical_limit(team: Team, low: np.ndarray, high: np.ndarray, unit: np.ndarray) -> float:
+    """A limit that excludes zero forces x to be large, so it is never taken for a stand-in."""
+    return _typical(team, _nearer_limit(low, high), 1 / unit, is_trusted=(low > 0) | (high < 0))
 
 
-def _typical(team: Team, sizes: np.ndarray) -> float:
-    """The geometric mean of the finite positive sizes, or zero if there are none."""
-    logs = np.log(sizes[(sizes > 0) & (sizes < np.inf)])
-    total, count = team.sum(np.array([logs.sum(), len(logs)]))
+def _typical_bound(problem: Problem, column: np.ndarray, used: np.ndarray) -> float:
+    bounds = np.concatenate([problem.lower[used], problem.upper[used]])
+    return _typical(Team(), np.abs(bounds), np.tile(1 / column[used], 2))
+
+
+def _typical(team: Team, values: np.ndarray, scales: np.ndarray, is_trusted: np.ndarray | bool = False) -> float:
+    """The geometric mean of value × scale, or zero. It leaves out zeros, rounding errors and stand-ins for infinity."""
+    sizes = values * scales
+    counts = (sizes > 0) & (sizes < np.inf)
+    counts &= (values > _NOISE) | (sizes > _NOISE * team.max(float(sizes.max(where=counts, initial=0.0))))
+    if not (count := team.sum(int(counts.sum()))):
+        return 0.0
+    counts &= is_trusted | (sizes <= _STAND_IN * Distribution(team, sizes[counts]).cutoff(count / 10))
+    total, count = team.sum(np.array([np.log(sizes[counts]).sum(), counts.sum()]))
     return float(np.exp(total / count)) if count else 0.0
 
 
