@@ -81,7 +81,7 @@ def measure_peer(options, X, y, unseen):
 
 
 def agreement():
-    heading("Data", "Kernel", "Primal, relative to scikit-learn's", "Dual", "Same predictions, %", "Fit, times faster")
+    heading("Data", "Kernel", "Primal, relative to scikit-learn's", "Dual", "Same predictions, %")
     for name in LIBSVM_FILES:
         X, y, unseen = libsvm_set(name)
         shape = {"gamma": 1 / X.shape[1], "coef0": 1.0}
@@ -96,7 +96,7 @@ def agreement():
             ours = measure(pmaxf.SVC(kernel=kernel, **shape), X, y, unseen)
             found, wanted = (np.array(objectives(one[0], values, X.toarray(), y, 1.0)) for one in (ours, peer))
             changes = (f"{change:+.0e}" for change in found / wanted - 1)
-            row(name, kernel, *changes, f"{100 * np.mean(ours[1] == peer[1]):.2f}", peer[2] / ours[2])
+            row(name, kernel, *changes, f"{100 * np.mean(ours[1] == peer[1]):.2f}")
 
 
 def mixed_kernel(gamma, coef0):
@@ -152,6 +152,9 @@ def small():
         table = pd.read_csv(shared_folder() / f"data/uci/{name}.csv", header=None)
         X = np.ascontiguousarray(StandardScaler().fit_transform(table.iloc[:, :-1]))
         sets[name] = X, table.iloc[:, -1].to_numpy(str), X
+    glass = pd.read_csv(shared_folder() / "data/uci/glass.data", header=None).to_numpy()
+    sets["glass, not scaled"] = glass[:, 1:-1], glass[:, -1], glass[:, 1:-1]
+    sets["letter, first rows"] = [part[:520] for part in letter()]
     sets |= {f"clusters of {count}": clusters(count, 10) for count in (30, 300, 3000)}
     _compare({name: [x.toarray() if sp.issparse(x) else x for x in parts] for name, parts in sets.items()}, "ms", 1e3)
 

@@ -26,6 +26,7 @@ from pmaxf.parallel.team import Team
 
 _LABELS = {"1": 1, "True": 1, "-1": -1, "−1": -1, "0": -1, "False": -1}
 _FIELD = re.compile(r"([\w.-]+)\s*=\s*([^\s,;|\]]+)")
+_RUN_OF_BASES = re.compile("[ACGTUN]{10}", re.IGNORECASE)
 _DOWNSTREAM = re.compile("after|exon|down|right", re.IGNORECASE)
 _HEADINGS = ("sequence", "seq", "window", "dna", "before", "after", "intron", "exon")
 
@@ -126,9 +127,10 @@ def _from_fasta(path: PathLike, labelled: bool, where: Mapping[str, object], opt
 def _from_table(path: PathLike, labelled: bool, options: Options, columns: Columns | None) -> Windows:
     if not h5py.is_hdf5(path):
         with naming(path):
-            cells, roles, _ = read_cells(path, read_head(path), options, Team(), _HEADINGS)
+            cells, roles, layout = read_cells(path, head := read_head(path), options, Team(), _HEADINGS)
             roles.assign(options, None, needs_labels=False)
             if dna := [at for at in roles.features if roles.kinds[at] == "text" and _is_dna(cells[at])]:
+                _refuse_dna_above(head[: layout.first_line])
                 return _from_cells(cells.astype(object).fillna(""), roles, dna, labelled)
     table = read_table(path, options, columns, labelled=labelled)
     X = pd.DataFrame(table.X if isinstance(table.X, np.ndarray) else table.X.toarray(), columns=table.columns.names)
@@ -155,6 +157,13 @@ def _from_cells(cells: pd.DataFrame, roles: Roles, dna: list[int], labelled: boo
         np.array(plain_labels(cells[named[0]]) if named else places, object),
         None if (group := roles.find("group")) is None else plain_labels(cells[group]),
     )
+
+
+def _refuse_dna_above(lines: list[str]) -> None:
+    """A first row with a faulty label passes for a header or a title."""
+    for number, line in enumerate(lines, 1):
+        if _RUN_OF_BASES.search(line):
+            raise InputError(f"Line {number} holds DNA but is not like the rows below; correct its label or remove it.")
 
 
 def _label_column(cells: pd.DataFrame, roles: Roles, others: list[int]) -> int:

@@ -163,10 +163,10 @@ def parse_kernel(formula: str, degree: int, gamma: float, coef0: float) -> Kerne
 def _build(node: ast.expr, defaults: dict[str, float]) -> Kernel:
     match node:
         case ast.BinOp(left, ast.Add(), right):
-            return Mixture(((1.0, _build(left, defaults)), (1.0, _build(right, defaults))))
+            return Mixture(_terms(_build(left, defaults)) + _terms(_build(right, defaults)))
         case ast.BinOp(left, ast.Mult(), right):
             weight, part = _number("a weight", left), _build(right, defaults)
-            return Mixture(((weight, part),) if weight else ())
+            return Mixture(tuple((weight * own, term) for own, term in _terms(part) if weight))
         case ast.Call(ast.Name("normalized"), [argument], []):
             if not (inner := _build(argument, defaults)).is_definite:
                 raise InputError("only a positive semidefinite kernel can be normalized")
@@ -176,6 +176,10 @@ def _build(node: ast.expr, defaults: dict[str, float]) -> Kernel:
         case ast.Call(ast.Name(name), [], keywords) if name in _NAMED:
             return _named(name, keywords, defaults)
     raise InputError(f"{ast.unparse(node)} is not a kernel")
+
+
+def _terms(kernel: Kernel) -> tuple[tuple[float, Kernel], ...]:
+    return kernel.terms if isinstance(kernel, Mixture) else ((1.0, kernel),)
 
 
 def _named(name: str, keywords: list[ast.keyword], defaults: dict[str, float]) -> Kernel:

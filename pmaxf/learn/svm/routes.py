@@ -25,7 +25,7 @@ from pmaxf.rows.matrix import stack
 
 SOLVERS = ("auto", "interior", "decomposition", "coordinate")
 
-_FEW_ROWS = 1500
+_FEW_ROWS = 3000
 _DISTRIBUTED_COLUMNS = 2000
 _MOST_ENTRIES = 2**27  # of a factor on one rank, or of the Newton matrix
 _MOST_PASSES = 20_000
@@ -114,6 +114,8 @@ def stored_if_cheaper(gram: Gram, limits: Limits) -> Gram:
 def _solve_alone(X: Any, margins: Margins, limits: Limits) -> Solution:
     count, width = X.shape
     fill = X.size / (count * width)
+    if sp.issparse(X) and fill >= 0.5:
+        X, fill = X.toarray(), 1.0
     cost = interior_cost(count, width, fill * width) if width**2 <= _MOST_ENTRIES else np.inf
     patience = _MOST_PASSES * (X.size + 20 * count)
     if limits.solver == "coordinate" or (limits.solver == "auto" and fill < (0.03 if count <= _FEW_ROWS else 0.5)):

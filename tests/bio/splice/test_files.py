@@ -73,6 +73,8 @@ def test_numbers_with_decimal_commas(tmp_path):
         (lines("{y},{x}") + f"1,{X[0][:30]}", "30 bases at line 9"),
         (lines("{y},{x}") + f"1,{X[0][:-1]}-", "Line 9 has '-' at position 42"),
         (lines("{y},{left},{right}") + f"1,{X[0][:19]},{X[0][21:]}", "19 bases at line 9"),
+        (f"#N/A!,{X[0]}\n" + lines("{y},{x}"), "Line 1 holds DNA"),
+        (f",{X[0]}\n" + lines("{y},{x}"), "Line 1 holds DNA"),
         (lines("{y},{x},{x},{x}"), "3 columns hold DNA"),
         (lines("{y},{x},1"), "column 1 or column 3"),
         (lines("{x}"), "no labels"),
