@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import sklearn
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.special import log_expit
 from sklearn.neural_network import MLPClassifier
 
 from pmaxf.bio.chains import Chains
@@ -59,7 +60,8 @@ class Network:
             opinions[places[start : start + _BLOCK]] = self._forward(inputs, residues[start : start + _BLOCK])
         by_offset = opinions.reshape(len(opinions), span, -1)
         total = sum(by_offset[places + self.reach - at, at] for at in range(span))
-        return total / _windows(inputs.local[:, -1:].copy(), places, self.reach).sum(axis=1, keepdims=True)
+        count = _windows(inputs.local[:, -1:].copy(), places, self.reach).sum(axis=1, keepdims=True)
+        return log_expit(total / count)  # each output is the log-odds of one class against the rest
 
     def _forward(self, inputs: Inputs, residues: np.ndarray) -> np.ndarray:
         windows = inputs.windows(residues, self.radius)

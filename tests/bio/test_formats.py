@@ -51,6 +51,11 @@ def rows(lines, delimiter):
         {"a.csv": f'Title\nid,sequence,dssp3\n"a",{A},{LA}\n,,\nb,{" ".join(B)},{" ".join(LB)}\n'},
         {"a.tsv": rows([("protein", "position", "residue", "label"), *BY_RESIDUE], "\t")},
         {"sorted.csv": rows([("Protein", "Pos", "AA", "Label"), *sorted(BY_RESIDUE, key=lambda r: (r[0], r[2]))], ";")},
+        {
+            "spaces.csv": rows(
+                [("name", "aa", "label"), *((n + " \xa0"[i % 2] + "x", r, s) for n, i, r, s in BY_RESIDUE)], ","
+            )
+        },
         {"once": THREE, "twice": THREE},
     ],
 )
@@ -146,6 +151,7 @@ def test_predictors_outputs_come_in_the_order_helix_strand_coil(tmp_path):
         ({"a": OWN.replace(";", ",")}, "8 fields, not 5"),
         ({"a": "name,residue\na,ALA"}, "one letter"),
         ({"a": "name,residue,pos\na,A,1\na,C,1"}, "position twice"),
+        ({"a": "name,residue,pos\na,A,1\na,C,3"}, "no row after position 1"),
     ],
 )
 def test_what_cannot_be_read_names_the_cause(tmp_path, files, message):

@@ -51,7 +51,7 @@ class _Table:
         self.source, self.stem = text.source, text.stem
         try:
             reader = csv.reader(islice(text.lines, header, None), delimiter=delimiter, skipinitialspace=True)
-            self.headings, *self.rows = [own for row in reader if any(own := [cell.strip() for cell in row])]
+            self.headings, *self.rows = [own for row in reader if any(own := [" ".join(cell.split()) for cell in row])]
         except csv.Error as error:
             raise InputError(f"{self.source} cannot be read as a table: {error}. Save it again.") from None
         while not self.headings[-1]:
@@ -85,7 +85,12 @@ class _Table:
             positions = self._numbers(title, [row[self.roles["position"]] for row in rows])
             if len(np.unique(positions)) < len(rows):
                 raise InputError(f"{title!r} in {self.source} has a position twice; give each protein its own name.")
-            rows = [rows[at] for at in positions.argsort()]
+            rows, positions = [rows[at] for at in positions.argsort()], np.sort(positions)
+            if len(gaps := np.flatnonzero(np.diff(positions) != 1)):
+                raise InputError(
+                    f"{title!r} in {self.source} has no row after position {positions[gaps[0]]:g}; "
+                    "add one for every residue, with the label X where it is unknown."
+                )
         columns = list(zip(*rows, strict=False))
         part = Part(title, self.source, self._letters(title, columns[self.roles["residue"]]), is_titled=bool(name))
         if "labels" in self.roles:
