@@ -115,6 +115,10 @@ class Run:
             self._charge()
             self._phases.pop()
 
+    def calls(self, phase: str) -> int:
+        """How often this rank has entered a phase."""
+        return int(self._spent[phase][0]) if phase in self._spent else 0
+
     def finish(self, problem: Problem, task: str, status: Status, violated: np.ndarray, **fields: Any) -> Result:
         """Build the result and close the log. `violated` is a mask of this rank's rows. Collective."""
         numbers = problem.first_row + np.flatnonzero(violated)

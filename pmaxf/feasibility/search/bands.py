@@ -6,11 +6,11 @@ from itertools import count
 
 import numpy as np
 
-from pmaxf.feasibility.search.gathering import best_of_ranks, gathered
+from pmaxf.feasibility.search.gathering import best_of_ranks, gathered, in_each_copy
 from pmaxf.feasibility.search.incumbent import Incumbent
 from pmaxf.feasibility.search.simplex import pivot_work
 from pmaxf.feasibility.search.vertices import VertexSearch
-from pmaxf.feasibility.search.work import Work, Working, in_step, interleave, limited, pass_work
+from pmaxf.feasibility.search.work import Work, Working, limited, pass_work
 from pmaxf.model.problem import Problem
 from pmaxf.model.violation import shortfall, violated_rows, violated_weight
 from pmaxf.rows import sampling
@@ -32,13 +32,11 @@ class BandSearch:
         self.step_work = pivot_work(self.size, problem.n, self.size * problem.rows.entries / problem.m)
 
     def polishing(self) -> Work:
-        def polish(local: VertexSearch) -> Work:
-            stages = [(local.rebuilding(), 2.0), (local.walking(), 1.0)]
-            work = max(1e4 * self.step_work, 10 * pass_work(self.problem))
-            return limited(interleave(stages, lambda: local.best.weight), work)
-
+        work = max(1e4 * self.step_work, 10 * pass_work(self.problem))
         while True:
-            yield from self._refine(self.best.x, self.best.violated, self.size, polish)
+            yield from self._refine(
+                self.best.x, self.best.violated, self.size, lambda local: limited(local.polishing(), work)
+            )
 
     def restarting(self) -> Work:
         """Remove from all violated rows, if they are few enough to fit in a band."""
@@ -106,7 +104,5 @@ class BandSearch:
         return Incumbent(gathered(part), self.best.run, x)
 
     def _apply(self, local: Incumbent, move: Move) -> Work:
-        search = VertexSearch(local, self.own_rng)
-        yield 4 * pass_work(self.problem) + 300 * local.problem.rows.entries
-        if search.can_move:
-            yield from in_step(self.team, move(search))
+        yield 4 * pass_work(self.problem)
+        yield from in_each_copy(self.team, local, move, self.own_rng)

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from pmaxf.feasibility.search.work import Work, pass_work
+from pmaxf.feasibility.search.work import Work, metered
 from pmaxf.ipm.optimize import optimize
 from pmaxf.model import optimality
 from pmaxf.model.problem import Problem
@@ -38,11 +38,6 @@ class ElasticLP(Protocol):
         """The user's x."""
 
 
-def interior_work(problem: Problem) -> float:
-    """About what one interior-point solve costs."""
-    return 400 * pass_work(problem) + 2e4 * min(problem.rows.entries, 50 * problem.n)
-
-
 class InteriorLP:
     """An `ElasticLP` for any number of columns and ranks, with one limit for each row. Collective."""
 
@@ -54,11 +49,11 @@ class InteriorLP:
 
     def minimise(self, cost: np.ndarray) -> Work:
         problem = self.problem
-        with self.run.quietly():
-            solution = optimize(problem.replace(weight=cost / self.units.row), self.run)
+        weighted = problem.replace(weight=cost / self.units.row)
+        solution, work = metered(problem, self.run, lambda: optimize(weighted, self.run))
         self._y = np.zeros(len(cost)) if solution.y is None else solution.y
         self._move_to(solution.x)
-        yield interior_work(problem)
+        yield work
 
     def shortfalls(self) -> np.ndarray:
         return self._shortfalls

@@ -26,6 +26,7 @@ class Halfspaces:
         self.columns = np.flatnonzero(~fixed & (magnitudes.T @ (weight > 0) > 0))
         self.n = n = len(self.columns)
         constant = A @ np.where(fixed, problem.lower, 0.0)
+        fixed_terms = magnitudes @ np.where(fixed, np.abs(problem.lower), 0.0)
         A, magnitudes = A[:, self.columns], magnitudes[:, self.columns]
         self.column_scale = _balancing_scale(magnitudes)
 
@@ -44,6 +45,7 @@ class Halfspaces:
         """What that row was multiplied by: negative for an upper limit."""
         self.G.data *= np.repeat(self.factor, np.diff(self.G.indptr))
         self.h = self.factor * np.concatenate([low[sides[0]], high[sides[1]]])
+        self._fixed_terms = np.abs(self.factor) * np.concatenate([fixed_terms, np.zeros(n)])[source]
         self.is_bound, self.is_equality = source >= problem.m, (low == high)[source]
         self.weight = np.concatenate([weight, np.full(n, np.inf)])[source]
         soft = self.weight[np.isfinite(self.weight)]
@@ -59,7 +61,7 @@ class Halfspaces:
     @cached_property
     def limit_sizes(self) -> np.ndarray:
         """|h|, with a small one of the other limits standing in for zero."""
-        sizes = np.abs(self.h)
+        sizes = np.abs(self.h) + 1e-2 * self._fixed_terms
         return np.where(sizes > 0, sizes, np.quantile(sizes[sizes > 0], 0.1) if sizes.any() else 1.0)
 
     @cached_property

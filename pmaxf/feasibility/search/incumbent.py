@@ -3,7 +3,7 @@
 import numpy as np
 
 from pmaxf.feasibility.paper import centre_and_gain
-from pmaxf.feasibility.search.work import Work, pass_work
+from pmaxf.feasibility.search.work import Work, metered, pass_work
 from pmaxf.model.problem import Problem
 from pmaxf.model.run import Run
 from pmaxf.model.units import natural_units
@@ -44,10 +44,17 @@ class Incumbent:
 
     def offer_nearly(self, x: np.ndarray, promised: float) -> Work:
         """Offer an x that violates the `promised` weight, and may miss further rows by a solver's tolerance."""
-        self.offer(x)
-        yield 3 * pass_work(self.problem)
-        if promised * (1 + 1e-12) < self.weight and promised != self._failed_rescue:
-            with self.run.quietly():
-                self.offer(centre_and_gain(self.problem, x, self.run))
+        problem, snapped = self.problem, x
+        for level in (0.0, 1e-12, 1e-10):
+            # A row is allowed an error in proportion to its terms, so a zero that it needs must be exact.
+            for value in (0.0, problem.lower, problem.upper):
+                snapped = np.where(np.abs(x - value) < level * self.units.column, value, snapped)
+            self.offer(problem.team.broadcast(np.clip(snapped, problem.lower, problem.upper)))
+            yield 3 * pass_work(problem)
+            if self.weight <= promised * (1 + 1e-12):
+                return
+        if promised != self._failed_rescue:
+            centred, work = metered(problem, self.run, lambda: centre_and_gain(problem, x, self.run))
+            self.offer(centred)
             self._failed_rescue = promised
-            yield 1000 * pass_work(self.problem)
+            yield work

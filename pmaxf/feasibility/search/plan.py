@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from pmaxf.feasibility.search.bands import BandSearch, band_size
-from pmaxf.feasibility.search.elastic_lp import interior_work
 from pmaxf.feasibility.search.halfspaces import Halfspaces
 from pmaxf.feasibility.search.incumbent import Incumbent
 from pmaxf.feasibility.search.interior import InteriorSearch
@@ -15,7 +14,7 @@ from pmaxf.feasibility.search.simplex import MOST_COLUMNS, pivot_work
 from pmaxf.feasibility.search.smoothing import smooth
 from pmaxf.feasibility.search.sweeps import sweeping
 from pmaxf.feasibility.search.vertices import VertexSearch
-from pmaxf.feasibility.search.work import Work, Working, interleave, pass_work
+from pmaxf.feasibility.search.work import Work, Working, interleave, newton_work, pass_work
 from pmaxf.model.problem import Problem
 
 _MOST_WORK = 8e10  # about ten seconds
@@ -42,14 +41,15 @@ def plan(best: Incumbent, rng: np.random.Generator, own_rng: np.random.Generator
     opening: Work = iter(())
     stages: list[tuple[Work, float]] = []
     if n > MOST_COLUMNS:
-        interior, least = InteriorSearch(best, own_rng), 12 * interior_work(problem)
+        interior, least = InteriorSearch(best, rng, own_rng), 400 * newton_work(problem)
         is_affordable = least < 3 * most or best.run.settings.time_limit is not None
         stages += [(interior.removing(), 4.0)] if is_affordable else []
         stages += [(interior.bounding(), 1.0)] if is_affordable and is_alone else []
+        stages += [(interior.patching(), 3.0)] if entries < _SPARSE_FILL * m * n else []
         if m > 2 * n or not is_affordable:
             opening = _smoothed(best, best.x, 0.3, rng, interior.settle if is_affordable else None)
             stages.append((_smoothing(best, rng, own_rng, None, None), 1.0))
-    elif is_alone and m <= 2 * band_size(n):
+    elif is_alone and (m <= 2 * band_size(n) or pivot_work(m, n, entries) < 4e5):
         vertices = VertexSearch(best, own_rng)
         least = min(60 * m * n, 1e5) * pivot_work(m + n, n, entries)
         if vertices.can_move:

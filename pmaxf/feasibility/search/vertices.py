@@ -9,7 +9,7 @@ from pmaxf.feasibility.search.halfspaces import Halfspaces
 from pmaxf.feasibility.search.incumbent import Incumbent
 from pmaxf.feasibility.search.removal import remove
 from pmaxf.feasibility.search.simplex import Simplex
-from pmaxf.feasibility.search.work import Work, Working
+from pmaxf.feasibility.search.work import Work, Working, interleave
 
 _MOST_PROBED = 300  # violated rows; each costs a dozen LPs
 
@@ -22,6 +22,9 @@ class VertexSearch:
         self.can_move = not self.system.is_bound.all()
         self._leader: Simplex | None = None
         self._leader_weight = np.inf
+
+    def polishing(self) -> Work:
+        return interleave([(self.rebuilding(), 2.0), (self.walking(), 1.0)], lambda: self.best.weight)
 
     def walking(self) -> Work:
         while True:

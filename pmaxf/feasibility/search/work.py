@@ -8,20 +8,41 @@ from typing import TypeVar
 
 import numpy as np
 
+from pmaxf.ipm.augmented import factor_flops
 from pmaxf.model.problem import Problem
+from pmaxf.model.run import Run
 from pmaxf.parallel.team import Team
+from pmaxf.rows.scaled import ScaledRows
 
 T = TypeVar("T")
 Work = Iterator[float]
 Working = Generator[float, None, T]
 
 CALL = 2e5  # the Python around one compiled call
+_MOST_ANALYSED_ENTRIES = 3e6
 SLICE = 5e8  # between chances to stop: under a tenth of a second
 
 
 def pass_work(problem: Problem) -> float:
     """One product with A, and a few operations on its result. Collective on first use."""
     return 3.0 * problem.rows.entries + 40.0 * problem.m + 2 * CALL
+
+
+def newton_work(problem: Problem) -> float:
+    """About one iteration of the interior-point method. Collective."""
+    rows, n = problem.rows, problem.n
+    factor = n**3 / 15 + rows.entries**2 / max(problem.m, 1) / 5
+    if n > 100 and rows.entries < min(_MOST_ANALYSED_ENTRIES, problem.m * n / 4):
+        factor = min(factor, 2.5 * factor_flops(ScaledRows(rows, np.ones(len(rows)), np.ones(n))))
+    return 15 * pass_work(problem) + 1500.0 * n + factor
+
+
+def metered(problem: Problem, run: Run, solve: Callable[[], T]) -> tuple[T, float]:
+    """The value of a quiet call to the interior-point method, and its work. Collective."""
+    before = run.calls("factor")
+    with run.quietly():
+        value = solve()
+    return value, (5 + problem.team.max(run.calls("factor") - before)) * newton_work(problem)
 
 
 def advance(stage: Work, amount: float) -> tuple[float, bool]:
