@@ -23,6 +23,11 @@ def optimize(problem: Problem, run: Run, start: np.ndarray | None = None) -> Sol
     return _optimize(problem, run, start, run.settings.tolerance, certify=True)
 
 
+def optimize_once(problem: Problem, run: Run) -> Solution:
+    """One attempt on all rows of a problem that has an optimum, for callers that can use an inaccurate point."""
+    return _on_all_rows(problem, run, None, run.settings.tolerance, certify=False, attempts=1)
+
+
 def minimiser(run: Run) -> certificates.Minimise:
     """A quiet solver for auxiliary problems that are known to have an optimum."""
 

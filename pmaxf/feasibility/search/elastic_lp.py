@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from pmaxf.feasibility.search.work import Work, metered
-from pmaxf.ipm.optimize import optimize
+from pmaxf.ipm.optimize import optimize_once
 from pmaxf.model import optimality
 from pmaxf.model.problem import Problem
 from pmaxf.model.run import Run
@@ -50,7 +50,7 @@ class InteriorLP:
     def minimise(self, cost: np.ndarray) -> Work:
         problem = self.problem
         weighted = problem.replace(weight=cost / self.units.row)
-        solution, work = metered(problem, self.run, lambda: optimize(weighted, self.run))
+        solution, work = metered(problem, self.run, lambda: optimize_once(weighted, self.run))
         self._y = np.zeros(len(cost)) if solution.y is None else solution.y
         self._move_to(solution.x)
         yield work

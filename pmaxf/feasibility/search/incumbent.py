@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from pmaxf.feasibility.paper import centre_and_gain
-from pmaxf.feasibility.search.work import Work, metered, pass_work
+from pmaxf.feasibility.search.work import Work, pass_work
 from pmaxf.model.problem import Problem
 from pmaxf.model.run import Run
 from pmaxf.model.units import natural_units
@@ -18,7 +17,6 @@ class Incumbent:
         self.units = natural_units(problem, quick=True)
         self.x, self.violated, self.bound = x, violated_rows(problem, x, self.tolerance), 0.0
         self.weight = violated_weight(problem, self.violated)
-        self._failed_rescue = np.inf
 
     @property
     def is_proved(self) -> bool:
@@ -53,8 +51,3 @@ class Incumbent:
             yield 3 * pass_work(problem)
             if self.weight <= promised * (1 + 1e-12):
                 return
-        if promised != self._failed_rescue:
-            centred, work = metered(problem, self.run, lambda: centre_and_gain(problem, x, self.run))
-            self.offer(centred)
-            self._failed_rescue = promised
-            yield work

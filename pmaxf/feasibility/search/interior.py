@@ -77,8 +77,9 @@ class InteriorSearch:
             True
         )
         for _ in range(12):
-            links = problem.rows.pattern_combine(rows) * (~free & (problem.lower < problem.upper))
-            # The columns that share most rows with the patch come first, and it at most triples.
+            links = problem.rows.combine(rows / self.best.units.row, absolute=True) * self.best.units.column
+            links = np.where(free | (problem.lower == problem.upper), 0.0, links**0.3)
+            # The columns most involved in the patch come first, and it at most triples.
             wanted = min(size - free.sum(), 20 + 2 * free.sum(), np.count_nonzero(links))
             wider = free.copy()
             wider[np.argsort(-links * rng.uniform(0.3, 1.0, problem.n))[:wanted]] = True
