@@ -6,7 +6,7 @@ from pmaxf.feasibility.search.work import Work, pass_work
 from pmaxf.model.problem import Problem
 from pmaxf.model.run import Run
 from pmaxf.model.units import natural_units
-from pmaxf.model.violation import shortfall, violated_rows, violated_weight
+from pmaxf.model.violation import violated_rows, violated_weight
 
 
 class Incumbent:
@@ -17,6 +17,10 @@ class Incumbent:
         self.units = natural_units(problem, quick=True)
         self.x, self.violated, self.bound = x, violated_rows(problem, x, self.tolerance), 0.0
         self.weight = violated_weight(problem, self.violated)
+        # Tolerances grow with x, an equality's fastest. Going far out must not pass for satisfying more rows.
+        units = 1e-3 / self.tolerance if problem.team.any(np.any(problem.b == problem.b_upper)) else 1e11
+        far = max(units, 2 * np.abs(x / self.units.column).max()) * self.units.column
+        self._horizon = problem.team.broadcast(np.where(np.isinf(problem.upper - problem.lower), far, np.inf))
 
     @property
     def is_proved(self) -> bool:
@@ -29,13 +33,8 @@ class Incumbent:
     def offer(self, x: np.ndarray, activity: np.ndarray | None = None) -> tuple[float, np.ndarray]:
         """Keep x, which is within the bounds, unless it is worse. Returns its weight and its violated rows."""
         problem = self.problem
-        activity = problem.rows.dot(x) if activity is None else activity
         violated = violated_rows(problem, x, self.tolerance, activity)
-        if problem.team.any(not np.abs(x / self.units.column).max() < 100):
-            # The tolerances grow with x. Going far out must not pass for satisfying more rows.
-            limit = np.abs(np.clip(activity, problem.b, problem.b_upper))
-            violated |= ~(shortfall(problem, activity) <= 1e3 * self.tolerance * (self.units.row + limit))
-        weight = violated_weight(problem, violated & (problem.weights(1.0) > 0))
+        weight = violated_weight(problem, violated) if np.all(np.abs(x) <= self._horizon) else np.inf
         if weight <= self.weight and weight < np.inf:
             self.x, self.violated, self.weight = x, violated, weight
         return weight, violated
