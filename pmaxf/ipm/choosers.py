@@ -14,7 +14,7 @@ _CERTAIN = 1e30
 
 def first_budget(problem: Problem) -> int:
     """The number of rows to draw. It grows with m so that the rounds cost about as much as the passes between them."""
-    return int(max(T("KN", 25) * problem.n, T("K0", 1500), T("KM", 0.004) * problem.m))
+    return int(max(T("KN", 30) * problem.n, T("K0", 1500), T("KM", 0.004) * problem.m))
 
 
 class SoftRows:
@@ -27,12 +27,12 @@ class SoftRows:
         self._count = self._team.sum(np.count_nonzero(weight) * (len(problem.rows) if len(weight) == 1 else 1))
         self._weight = weight / (self._team.max(float(weight.max(initial=0.0))) or 1.0)
         self._budget = float(first_budget(problem))
-        self._flips, self._gain = np.inf, np.inf
+        self._flips, self.gain = np.inf, np.inf
         self._blockers = np.empty(0, np.int64)
         """Rows that have cut a step short. They are drawn from then on, so that no later model repeats the mistake."""
         self._expected_flips = T("F00", 0.5) * self._count * np.sqrt(problem.n / self._budget)
-        self.allowed_error: float | None = None
-        """In the objective of the last model drawn; None if that model may well be exact."""
+        self.may_be_exact = False
+        """Whether the last draw is likely to hold every row that will change sides."""
 
     @property
     def size(self) -> float:
@@ -63,7 +63,7 @@ class SoftRows:
             levels = spread.cutoff(T("RE", 2) * self._expected_flips), tied[0] if tied else -1.0, violated_nearness
             scores = _scores(self._weight, survey.scale, survey.distance, survey.pull, *levels)
             scores[self._blockers], size = _CERTAIN, size + self._team.sum(len(self._blockers))
-        self.allowed_error = None if is_last else T("AE", 0.003) * self._gain
+        self.may_be_exact = is_last
         if T("DBW", 0): print("   size", size, "last", is_last, "corrected", is_corrected)
         return Draw(*sampling.sample(self._team, problem.first_row, scores, size, self._seed), is_corrected)
 
@@ -84,16 +84,16 @@ class SoftRows:
             worst = sampling.largest(self._team, surprises, int(T("KB", 8) * self._problem.n))
             self._blockers = np.concatenate([self._blockers, worst])
         flips = survey.move_to(x, activity, fraction)
-        if T("DBW", 0): print(f"budget {self._budget:.0f} expected {self._expected_flips:.0f} flips {flips} fraction {fraction} allowed {self.allowed_error} obj {survey.objective} viol {survey.n_violated}")
+        if T("DBW", 0): print(f"budget {self._budget:.0f} expected {self._expected_flips:.0f} flips {flips} fraction {fraction} gain {self.gain} obj {survey.objective} viol {survey.n_violated}")
         if is_first:
-            self._gain = 10 * abs(survey.objective) * self._problem.n / self._budget
+            self.gain = 10 * abs(survey.objective) * self._problem.n / self._budget
             return
         gain = abs(before - survey.objective)
-        if is_settled and flips > 0.7 * self._flips and gain < 1e-3 * self._gain:
+        if is_settled and flips > 0.7 * self._flips and gain < 1e-3 * self.gain:
             self._budget = max(1.5 * self._budget, 3.0 * flips)  # rows that change sides to no effect are tied
         elif is_settled and (flips > 0.7 * self._flips or fraction < T("FG", 0.3)):
             self._budget *= T("BG", 1.5)
-        self._flips, self._gain = flips, gain or self._gain
+        self._flips, self.gain = flips, gain or self.gain
         self._expected_flips = T("CO", 0.35) * flips if fraction == 1 else max(flips, T("CS", 0.35) * self._expected_flips)
 
 

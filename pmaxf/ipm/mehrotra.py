@@ -23,6 +23,8 @@ class Effort:
     objective_error: float = np.inf
     """A further limit on the gap, absolute and in natural units."""
     regularisation: float = T("REG", 1e-12)
+    gain: float = np.inf
+    """How far the objective is expected to fall from the start, in natural units."""
     pivoting: bool = False
     growth: float = np.inf
     """How many times its first size x may become. The run then ends there, which shows where it was heading."""
@@ -42,7 +44,7 @@ def interior_point(
     """Iterate on all of a problem's rows and return the best point. `inaccurate` means a stall. Collective."""
     with Kinks(problem, units, run, effort.pivoting) as kinks:
         form = Formulation(kinks, units.least_cost / units.cost, effort.regularisation)
-        point = starting_point(kinks, units.least_cost / units.cost, None if start is None else kinks.scale(start))
+        point = starting_point(kinks, units.least_cost / units.cost, None if start is None else kinks.scale(start), effort.gain)
         if point is None:
             return Solution(Status.INACCURATE, kinks.unscale(np.zeros(problem.n)))
         history: list[Measure] = []

@@ -17,6 +17,8 @@ from pmaxf.model.units import Units, natural_units
 from pmaxf.ipm.formulation import T
 
 
+_MODEL_GROWTH = 1e4
+
 
 def optimize(problem: Problem, run: Run, start: np.ndarray | None = None) -> Solution:
     """Solve a minimisation with explicit weights. Every status but `inaccurate` and the limits is proved. Collective."""
@@ -43,11 +45,11 @@ def _optimize(problem: Problem, run: Run, start: np.ndarray | None, tolerance: f
     if not (run.settings.working_set and working_set.pays(problem)):
         return _on_all_rows(problem, run, start, tolerance, certify)
 
-    def solve_model(model: Problem, near: np.ndarray | None, allowed_error: float | None, explains: bool) -> Solution:
+    def solve_model(model: Problem, request: working_set.Request) -> Solution:
         def solve(rows: Problem) -> Solution:
-            if explains:
-                return _on_all_rows(rows, run, near, 0.3 * tolerance, certify, attempts=1)
-            return _cautiously(rows, run, near, allowed_error, tolerance)
+            if request.explains:
+                return _on_all_rows(rows, run, request.start, 0.3 * tolerance, certify, attempts=1)
+            return _cautiously(rows, run, request, tolerance)
 
         with run.quietly():
             return on_fewer_ranks(model, solve)
@@ -91,14 +93,15 @@ def _on_all_rows(
     return dataclasses.replace(best, status=run.should_stop(problem.team) or Status.INACCURATE)
 
 
-def _cautiously(problem: Problem, run: Run, start: np.ndarray | None, allowed_error: float | None, tolerance: float) -> Solution:
-    """An unchecked optimum that gives up early if x runs away. With an `allowed_error` it is rough and has no duals."""
+def _cautiously(problem: Problem, run: Run, request: working_set.Request, tolerance: float) -> Solution:
+    """An unchecked optimum of a model, which gives up early if x runs away. A rough one has no duals."""
     units, presolved = _presolve(problem, run)
-    effort = Effort(residual=0.1 * tolerance, gap=0.1 * tolerance, growth=T("GR", 1e4))
-    if allowed_error is not None:
-        effort = Effort(T("RR", 1e-4), 1e-2, objective_error=allowed_error / units.cost, patience=8, growth=T("GR", 1e4))
-    solution = interior_point(presolved.problem, presolved.units, run, effort, start)
-    return presolved.restore(solution) if allowed_error is None else Solution(solution.status, solution.x)
+    gain = request.gain / units.cost
+    effort = Effort(residual=0.1 * tolerance, gap=0.1 * tolerance, gain=gain, growth=_MODEL_GROWTH)
+    if request.is_rough:
+        effort = dataclasses.replace(effort, residual=T("RR", 1e-2), gap=1e-2, objective_error=T("AE", 0.05) * gain, patience=8)
+    solution = interior_point(presolved.problem, presolved.units, run, effort, request.start)
+    return Solution(solution.status, solution.x) if request.is_rough else presolved.restore(solution)
 
 
 def _presolve(problem: Problem, run: Run) -> tuple[Units, Presolved]:

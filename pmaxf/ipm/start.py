@@ -11,8 +11,11 @@ _EQUALITY_THETA = 1e-2
 _COLD_MU, _WARM_MU = 3.0, 0.3  # beside the larger costs of the soft kinks
 
 
-def starting_point(kinks: Kinks, least_cost: float, x: np.ndarray | None) -> Point | None:
-    """A well-centred point at `x`, or at the least-squares solution; None if that cannot be factored. Collective."""
+def starting_point(kinks: Kinks, least_cost: float, x: np.ndarray | None, gain: float) -> Point | None:
+    """A well-centred point at `x`, or at the least-squares solution; None if that cannot be factored. Collective.
+
+    `gain` is how far the objective is expected to fall from `x`, or infinity.
+    """
     team, width, is_cold = kinks.team, kinks.high - kinks.low, x is None
     is_soft = np.isfinite(width)
     theta = (1 + (kinks.target / _FAR) ** 2) / np.where(is_soft, np.clip(width, 1e-6, 1e6), 1.0)
@@ -23,6 +26,7 @@ def starting_point(kinks: Kinks, least_cost: float, x: np.ndarray | None) -> Poi
     x = kinks.solve(np.zeros(kinks.n), kinks.target)[0] if x is None else x
     deficit, y = kinks.target - kinks.dot(x), np.zeros(len(theta))
     mu = max((_COLD_MU if is_cold else T("MU", _WARM_MU)) * _upper_mean(team, np.abs(deficit[is_soft]) * width[is_soft]), 1e-12)
+    mu = max(min(mu, T("MG", 0.1) * gain / kinks.n), 1e-12)
 
     hard = np.flatnonzero(~is_soft & ~kinks.is_equality)
     sign = np.where(np.isfinite(kinks.low[hard]), 1.0, -1.0)

@@ -6,6 +6,7 @@ for certain and the model is exact. Hard rows join as they are violated, and sta
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,8 +20,21 @@ from pmaxf.model.result import Status
 from pmaxf.model.run import Run
 from pmaxf.model.units import Units
 
-SolveModel = Callable[[Problem, np.ndarray | None, float | None, bool], Solution]
-"""Takes a model, a start, the objective's allowed error (None for the full tolerance), and whether to explain a stall."""
+
+@dataclass(frozen=True)
+class Request:
+    """How a model is to be solved."""
+
+    start: np.ndarray | None
+    gain: float
+    """How far the last step lowered the objective."""
+    is_rough: bool
+    """Whether a point well within that gain of the optimum will do."""
+    explains: bool
+    """Whether a stall must be traced to a certificate."""
+
+
+SolveModel = Callable[[Problem, Request], Solution]
 
 _MOST_ROUNDS = 60
 
@@ -45,7 +59,7 @@ def solve_tall(
             model = survey.model(draw)
         # A model of sampled soft rows can be unbounded by chance, which is cheaper to step out of than to prove.
         explains = stalls >= 2 or soft.are_all_drawn
-        solution = solve_model(model, survey.x, None if explains else soft.allowed_error, explains)
+        solution = solve_model(model, Request(survey.x, soft.gain, not (explains or soft.may_be_exact), explains))
         stalls = stalls + 1 if solution.status == Status.INACCURATE else 0
         if solution.status == Status.INFEASIBLE:
             certificate = np.zeros(len(problem.rows))
