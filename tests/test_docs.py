@@ -31,7 +31,7 @@ from pathlib import Path
 import pytest
 
 from pmaxf.cli.main import main, parse
-from tests import pages
+from tests import command_reference, pages
 from tests.cluster.conftest import _running_node, node  # noqa: F401
 from tests.mpi import ROOT
 
@@ -86,6 +86,11 @@ def test_cluster_examples_run(page, run_page, node):  # noqa: F811
     run_page(page, CLUSTER)
 
 
+def test_the_command_reference_is_the_parsers():
+    is_current = command_reference.PAGE.read_text(encoding="utf-8") == command_reference.current_page()
+    assert is_current, "run: python -m tests.command_reference"
+
+
 def test_the_marks_mean_what_they_say(tmp_path_factory, run_page):
     page = tmp_path_factory.mktemp("page") / "page.md"
     good = "<!-- file: a.txt -->\n```text\none two\n```\n```sh\ncat a.txt # it's\n```\n"
@@ -111,6 +116,7 @@ def run_page(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setenv("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1")  # ranks may outnumber the cores
     for kind in ("CONFIG", "STATE", "DATA"):
         monkeypatch.setenv(f"XDG_{kind}_HOME", str(tmp_path / f".{kind.lower()}"))
 

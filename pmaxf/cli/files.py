@@ -120,10 +120,10 @@ def declare_generate(parser: ArgumentParser) -> None:
     from pmaxf.io.families import DTYPES, FAMILIES, Family
 
     parser.formatter_class, parser.epilog = RawDescriptionHelpFormatter, getdoc(Family)
-    parser.add_argument("family", choices=FAMILIES)
+    parser.add_argument("family", choices=FAMILIES, help="the kind of problem")
     parser.add_argument("-o", "--output", type=OutputFile, required=True, metavar="PROBLEM", help="the file to write")
     parser.add_argument("-m", "--rows", type=count, required=True, help="such as 1000000 or 1e6")
-    parser.add_argument("-n", "--columns", type=count, required=True)
+    parser.add_argument("-n", "--columns", type=count, required=True, help="the number of unknowns")
     options: dict[str, dict[str, Any]] = {
         "seed": {"type": int, "help": "seed of every random choice"},
         "dtype": {"choices": DTYPES, "help": "how A is stored"},

@@ -90,6 +90,24 @@ def test_the_violated_rows_and_the_rest_are_exported():
     assert Path("again.csv").read_text() == Path("v.csv").read_text()
 
 
+def test_a_conflict_is_shown_by_name_and_can_be_exported():
+    Path("bound.lp").write_text("min\n x\nst\n spare: x >= 1\n big: x + y >= 30\nbounds\n x <= 10\n y <= 5\nend\n")
+    code, out, _ = run("conflict bound.lp -o r.h5 --violated v.csv --subsystem few.lp")
+    shown = [line.split()[:5] for line in out.splitlines()[2:]]
+    assert shown == [["row", "1", "big", ">=", "30"], ["column", "0", "x", "<=", "10"], ["column", "1", "y", "<=", "5"]]
+    assert code == 0 and run("verify bound.lp r.h5").code == 0 and "1,big," in Path("v.csv").read_text()
+    assert list(pmaxf.read("few.lp").row_names) == ["big"] and "infeasible" in run("solve few.lp").out
+    rows = run("conflict clash.lp --json").fields["conflict"]
+    assert {row["name"] for row in rows} in ({"@high", "low"}, {"@high", "also_low"})
+    assert run("conflict box.lp -q") == (0, "feasible: all rows can hold\n", "")
+
+
+def test_a_conflict_of_unnamed_rows_keeps_their_numbers():
+    pmaxf.write("p.h5", pmaxf.Problem([[0, 1], [1, 0], [0, 1], [-1, 0]], 1))
+    run("conflict p.h5 --subsystem few.lp")
+    assert list(pmaxf.read("few.lp").row_names) == ["row1", "row3"]
+
+
 @pytest.mark.parametrize("text", ["7\n8\n", "7,8", "\ufeff7;8\r\n", '"7","8"', "# x\n\n7\t8"])
 def test_start_files(text):
     Path("x.csv").write_text(text)

@@ -23,6 +23,7 @@ GOOD = (
     "maxf tall.h5 --method paper",
     "info tall.h5",
     "convert tall.h5 {}.mps",
+    "conflict tall.h5",
 )
 BAD = (
     "solve nan.h5",
@@ -54,11 +55,12 @@ def test_one_two_and_three_ranks_agree(tmp_path):
             assert ran.code == (2 if line in BAD else 0), (line, ran.log)
             assert line in GOOD or (ran.out == "" and ran.log.count("pmaxf: ") == 1)
             assert all(other[line] == (ran.code, "", "") for other in others), line
-        elastic, verify, _, solve, center, maxf, info, _ = (root[line].fields for line in GOOD)
+        elastic, verify, _, solve, center, maxf, info, _, conflict = (root[line].fields for line in GOOD)
         assert elastic["ranks"] == ranks and elastic["objective"] == pytest.approx(expected.objective, rel=1e-7)
         assert ("resuming" in root[GOOD[0]].log) == (ranks > 1)
         assert solve["objective"] == pytest.approx(10) and center["x"] == pytest.approx([1, 2])
         assert verify["ok"] and maxf["n_violated"] < elastic["n_violated"] and info["entries"] == 1204
+        assert len({row["row"] for row in conflict["conflict"]}) == 5  # one more than the columns
         assert "NaN at row 8" in root["solve nan.h5"].log
         listed = np.loadtxt(tmp_path / f"{ranks}.csv", delimiter=",", skiprows=1, usecols=0)
         assert list(listed) == list(pmaxf.read_result(tmp_path / f"{ranks}.h5").violated) == list(expected.violated)
