@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-import scipy.sparse as sp
 
 RESAMPLES = 1000
 _MOST_BLOCKS = 1000
@@ -24,8 +23,9 @@ class Bootstrap:
 
     def counts(self, cells: np.ndarray, n_cells: int) -> np.ndarray:
         """The weight in each cell: first of the points themselves, then a line for each resample."""
-        shape = self._draws.shape[1], n_cells
-        return self._draws @ sp.csr_array((self._weight, (self._block, cells)), shape)
+        n_blocks = self._draws.shape[1]
+        by_block = np.bincount(self._block * n_cells + cells, self._weight, n_blocks * n_cells)
+        return self._draws @ by_block.reshape(n_blocks, n_cells)
 
     def interval(
         self, cells: np.ndarray, n_cells: int, statistic: Callable[[np.ndarray], np.ndarray]

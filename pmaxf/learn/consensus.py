@@ -34,9 +34,11 @@ class ConsensusClassifier(LinearClassifier):
         6: it leads each other class by as much as in the best single classifier. 7: it outscores each other class.
     coefficients : "shared", one for each classifier; "per_class", one for each classifier and class; or "full",
         with which every score counts towards every class.
-    method : "elastic", the least total violation; "maxf", which goes on to set aside as few points as it can;
-        or "paper", the elastic LP and the MaxF rounds as published, with no penalty on the coefficients.
-    C : how much violations count against the size of the coefficients. `inf` gives the elastic LP.
+    method : "elastic", the least total violation; "maxf", which goes on to set aside the points far on the wrong
+        side; "search", which goes on from there to the fewest violated rows that `pmaxf.maxf` finds; or "paper",
+        the elastic LP and the MaxF rounds as published, with no penalty on the coefficients.
+    C : how much violations count against the coefficients' distance from the plain average (from zero, if they
+        are full). `inf` gives the elastic LP.
     margin : the right-hand side of equations 5 and 7. It matters only beside equation 6.
     bias : whether each class gets a constant as well.
     log_scores : whether to combine the logarithms of those classifiers' scores that lie between 0 and 1.
@@ -44,7 +46,7 @@ class ConsensusClassifier(LinearClassifier):
     class_order : the labels in the order of the scores. By default they are sorted, or read from the ends of
         column names such as `net1_H`.
     class_weight : None, "balanced", or a dict from labels to weights.
-    time_limit : seconds allowed to each stage of the fit.
+    time_limit : seconds allowed to the solver.
     comm : an mpi4py communicator, with which each rank passes its own points to `fit`.
 
     Attributes
@@ -52,7 +54,7 @@ class ConsensusClassifier(LinearClassifier):
     coef_ : 1 × classifiers if shared, classes × classifiers if per class, classes × columns if full.
     intercept_ : each class's bias. Of two classes, only the second has one, or has a line of full coefficients.
     margins_ : for each training point, the true class's score less the best other.
-    set_aside_ : the positions of the training points that MaxF left out.
+    set_aside_ : the positions of the training points that MaxF gave up on, which it calls wrongly.
     vote_weights_ : each classifier's weight in the vote.
     """
 

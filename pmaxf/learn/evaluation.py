@@ -126,7 +126,7 @@ def assess(
 
 def _counted(truth: np.ndarray, calls: np.ndarray, count: int, weight: Any, bootstrap: Bootstrap) -> Performance:
     calls = np.asarray(calls, np.intp)
-    confusion = metrics.confusion_matrix(truth, calls, labels=np.arange(count), sample_weight=weight)
+    confusion = np.bincount(truth * count + calls, weight, count * count).reshape(count, count)
     # The cells of the matrix, weighted by their counts, stand for the points at a fraction of the cost.
     true, called = np.divmod(np.arange(count * count), count)
     values = {

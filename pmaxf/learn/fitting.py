@@ -15,6 +15,7 @@ from pmaxf.learn.margins import true_margins
 from pmaxf.learn.penalty import Penalty
 from pmaxf.learn.samples import sample_on_root
 from pmaxf.learn.smoothed import least_smoothed_count
+from pmaxf.learn.solving import solved
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Result, Status
 
@@ -45,21 +46,19 @@ class Fitter:
 
     def fit(self, method: str) -> Fit:
         if method == "paper":
-            elastic = pmaxf.elastic(self.problem, **self._settings())
+            elastic = self._solve(pmaxf.elastic, self.problem)
             return self._counting_rows("paper", elastic.x, elastic.x)
         form, team = self.form, self.data.team
         most = max(min(_SAMPLE_POINTS, _SAMPLE_ROWS // (form.n_classes - 1)), _POINTS_PER_UNKNOWN * form.n)
         sample = sample_on_root(self.data, most)
         penalty = team.on_root(lambda: Penalty.of(form, sample))
         penalised = penalty.added_to(self.problem, self.C)
-        elastic = pmaxf.solve(penalised, tolerance=_TOLERANCE, **self._settings())
-        if method == "elastic" or elastic.status in (Status.TIME_LIMIT, Status.INTERRUPTED):
+        elastic = self._solve(pmaxf.solve, penalised, tolerance=_TOLERANCE)
+        if method == "elastic" or elastic.status == Status.TIME_LIMIT:
             return Fit(elastic.x, elastic.status, elastic.x)
         guess = team.on_root(lambda: least_smoothed_count(form, sample, penalty, self.C))
         fit = self._rounds(penalised, elastic, guess)
-        if method == "search" and fit.status != Status.INTERRUPTED:
-            return self._counting_rows("search", fit.x, elastic.x)
-        return fit
+        return self._counting_rows("search", fit.x, elastic.x) if method == "search" else fit
 
     def _rounds(self, penalised: Problem, elastic: Result, guess: np.ndarray) -> Fit:
         """Set aside the points far on the wrong side and centre the rest, while that makes the errors fewer.
@@ -70,12 +69,10 @@ class Fitter:
         x, kept, before = guess, self._margins(guess) > _HOPELESS_LOG_ODDS, np.inf
         for _ in range(_MOST_ROUNDS if fewest else 0):
             weight = np.repeat(self.data.weight * kept, len(self.problem.rows) // max(len(kept), 1))
-            result = pmaxf.solve(penalised.replace(weight=weight), start=x, tolerance=_TOLERANCE, **self._settings())
+            result = self._solve(pmaxf.solve, penalised.replace(weight=weight), start=x, tolerance=_TOLERANCE)
             x, margins = result.x, self._margins(result.x)
             if (errors := self._errors(margins)) <= fewest:
                 best, fewest = x, errors
-            if result.status == Status.INTERRUPTED:
-                return Fit(best, result.status, elastic.x)
             if result.status == Status.TIME_LIMIT or errors >= (1 - _LEAST_GAIN) * before:
                 break
             earlier, kept, before = kept, margins > -self._required_margin(), errors
@@ -84,7 +81,7 @@ class Fitter:
         return Fit(best, Status.FEASIBLE if fewest else Status.OPTIMAL, elastic.x)
 
     def _counting_rows(self, method: str, start: np.ndarray, elastic_x: np.ndarray) -> Fit:
-        result = pmaxf.maxf(self.problem, method=method, start=start, **self._settings())
+        result = self._solve(pmaxf.maxf, self.problem, method=method, start=start)
         return Fit(result.x, result.status, elastic_x)
 
     def _margins(self, x: np.ndarray) -> np.ndarray:
@@ -96,6 +93,6 @@ class Fitter:
     def _required_margin(self) -> float:
         return self.data.team.max(float(self.problem.b.max(initial=0.0)))
 
-    def _settings(self) -> dict[str, Any]:
+    def _solve(self, solver: Any, problem: Problem, **settings: Any) -> Result:
         left = None if self.deadline is None else max(self.deadline - time.perf_counter(), 0.0)
-        return self.settings | {"time_limit": left}
+        return solved(solver, problem, time_limit=left, **self.settings, **settings)

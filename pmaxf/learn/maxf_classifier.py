@@ -33,7 +33,7 @@ class MaxFClassifier(LinearClassifier):
     ----------
     coef_, intercept_ : classes × features, and one for each class. Two classes have only the second's.
     margins_ : for each training point, the true class's score less the best other.
-    set_aside_ : the positions of the training points that MaxF left out.
+    set_aside_ : the positions of the training points that MaxF gave up on, which it calls wrongly.
     """
 
     def __init__(

@@ -11,6 +11,7 @@ import pmaxf
 from pmaxf.learn.base import TrainingSet
 from pmaxf.learn.inequalities import LinearForm, build_problem
 from pmaxf.learn.moments import median_and_deviation
+from pmaxf.learn.solving import solved
 from pmaxf.model.problem import Problem
 
 
@@ -42,4 +43,4 @@ class Penalty:
 def _common_coefficient(form: LinearForm, summed: TrainingSet) -> float:
     problem = build_problem(LinearForm("shared", 1, form.n_classes, form.bias), summed)
     q = np.square(summed.X).mean() * (np.arange(problem.n) == 0)
-    return float(pmaxf.solve(problem.without_objective(1.0).replace(q=q), tolerance=1e-6, threads=1).x[0])
+    return float(solved(pmaxf.solve, problem.without_objective(1.0).replace(q=q), tolerance=1e-6, threads=1).x[0])

@@ -4,6 +4,8 @@ import numpy as np
 
 from pmaxf.learn.base import TrainingSet
 
+_BLOCK_POINTS = 4096
+
 
 def vote_weights(data: TrainingSet) -> np.ndarray:
     """Each classifier's log-odds of being right against chance, the best weights for independent voters. Collective."""
@@ -14,9 +16,11 @@ def vote_weights(data: TrainingSet) -> np.ndarray:
 
 def vote_shares(base: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Points × classes: the share of the weight of the classifiers that call each class."""
-    shares, points = np.zeros((len(base), base.shape[2])), np.arange(len(base))
-    for calls, weight in zip(base.argmax(axis=2).T, weights, strict=True):
-        shares[points, calls] += weight
+    shares = np.empty((len(base), base.shape[2]))
+    for start in range(0, len(base), _BLOCK_POINTS):
+        calls, block = base[start : start + _BLOCK_POINTS].argmax(axis=2), shares[start : start + _BLOCK_POINTS]
+        calls += base.shape[2] * np.arange(len(block))[:, None]
+        block.flat = np.bincount(calls.ravel(), np.tile(weights, len(block)), block.size)
     return shares / (weights.sum() or 1.0)
 
 

@@ -1,5 +1,7 @@
 """What the consensus and the MaxF classifier share: scikit-learn's conventions, and bad input."""
 
+import signal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -61,6 +63,15 @@ def test_parallel_grid_search_over_a_pipeline():
     with parallel_config("threading"):
         assert search.fit(X, y).best_params_ == {"maxfclassifier__C": 1}
     assert search.score(*blobs(2000, seed=1)) > 0.94
+
+
+def test_ctrl_c_inside_the_solver_ends_the_fit(monkeypatch):
+    interrupts = [signal.SIGINT]
+    monkeypatch.setattr("pmaxf.model.log.Log.step", lambda *_: interrupts and signal.raise_signal(interrupts.pop()))
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        MaxFClassifier(method="elastic").fit(*blobs(100))
+    signal.signal(signal.SIGINT, earlier)
 
 
 def test_a_time_limit_that_cuts_the_first_stage_warns():
