@@ -26,6 +26,7 @@ _SAMPLE_POINTS, _SAMPLE_ROWS, _POINTS_PER_UNKNOWN = 20_000, 100_000, 20
 _HOPELESS_LOG_ODDS = -np.log(9)
 _MOST_ROUNDS = 8
 _LEAST_GAIN = 0.002
+_POINTS_TO_SEPARATE, _MOST_NEAR_MISSES, _HARD = 50, 0.03, 1e6
 
 
 @dataclass(frozen=True)
@@ -57,19 +58,20 @@ class Fitter:
         if method == "elastic" or elastic.status == Status.TIME_LIMIT:
             return Fit(elastic.x, elastic.status, elastic.x)
         guess = team.on_root(lambda: least_smoothed_count(form, sample, penalty, self.C))
-        fit = self._rounds(penalised, elastic, guess)
-        return self._counting_rows("search", fit.x, elastic.x) if method == "search" else fit
+        x = self._separated(self._rounds(penalised, elastic.x, guess), penalty)
+        if method == "search":
+            return self._counting_rows("search", x, elastic.x)
+        return Fit(x, Status.FEASIBLE if self._errors(self._margins(x)) else Status.OPTIMAL, elastic.x)
 
-    def _rounds(self, penalised: Problem, elastic: Result, guess: np.ndarray) -> Fit:
+    def _rounds(self, penalised: Problem, elastic_x: np.ndarray, guess: np.ndarray) -> np.ndarray:
         """Set aside the points far on the wrong side and centre the rest, while that makes the errors fewer.
 
         Points just across the boundary stay in: without them a few points would place it, and less accurately.
         """
-        best, fewest = elastic.x, self._errors(self._margins(elastic.x))
+        best, fewest = elastic_x, self._errors(self._margins(elastic_x))
         x, kept, before = guess, self._margins(guess) > _HOPELESS_LOG_ODDS, np.inf
         for _ in range(_MOST_ROUNDS if fewest else 0):
-            weight = np.repeat(self.data.weight * kept, len(self.problem.rows) // max(len(kept), 1))
-            result = self._solve(pmaxf.solve, penalised.replace(weight=weight), start=x, tolerance=_TOLERANCE)
+            result = self._centred(penalised, kept, x)
             x, margins = result.x, self._margins(result.x)
             if (errors := self._errors(margins)) <= fewest:
                 best, fewest = x, errors
@@ -78,7 +80,21 @@ class Fitter:
             earlier, kept, before = kept, margins > -self._required_margin(), errors
             if self.data.team.all(np.array_equal(kept, earlier)):
                 break
-        return Fit(best, Status.FEASIBLE if fewest else Status.OPTIMAL, elastic.x)
+        return best
+
+    def _separated(self, x: np.ndarray, penalty: Penalty) -> np.ndarray:
+        """A hard margin between the points kept, if they allow one and are too many to do so by chance; else x."""
+        margins, team = self._margins(x), self.data.team
+        kept = (margins > -self._required_margin()) & (self.data.weight > 0)
+        count, near_misses = team.sum(np.array([kept.sum(), (kept & (margins <= 0)).sum()]))
+        if count < _POINTS_TO_SEPARATE * self.form.n or not 0 < near_misses < _MOST_NEAR_MISSES * count:
+            return x
+        hard = self._centred(penalty.added_to(self.problem, _HARD * self.C), kept, None).x
+        return x if team.any((kept & (self._margins(hard) <= 0)).any()) else hard
+
+    def _centred(self, penalised: Problem, kept: np.ndarray, start: np.ndarray | None) -> Result:
+        weight = np.repeat(self.data.weight * kept, len(self.problem.rows) // max(len(kept), 1))
+        return self._solve(pmaxf.solve, penalised.replace(weight=weight), start=start, tolerance=_TOLERANCE)
 
     def _counting_rows(self, method: str, start: np.ndarray, elastic_x: np.ndarray) -> Fit:
         result = self._solve(pmaxf.maxf, self.problem, method=method, start=start)

@@ -67,6 +67,14 @@ def test_separable_points_end_as_optimal_with_none_set_aside():
     assert (model.status_, len(model.set_aside_), model.score(X, y)) == ("optimal", 0, 1.0)
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+def test_exactly_the_planted_labels_are_set_aside_when_the_rest_are_separable(classes):
+    X = np.random.default_rng(classes).normal(size=(1500, 4))
+    y, wrong = X[:, :classes].argmax(axis=1), np.argsort(X[:, 1:classes].max(axis=1) - X[:, 0])[:140]
+    y[wrong] = 1
+    assert MaxFClassifier().fit(X, y).set_aside_.tolist() == sorted(wrong)
+
+
 def test_a_rare_class_is_learnt_from_many_points():
     X, y = blobs(60_000, width=3, classes=2)
     rare = [11, 20_003, 20_004, 40_000, 59_999]
