@@ -1,15 +1,19 @@
 """The consensus and the MaxF classifier beside scikit-learn, on one core.
 
-    python -m benchmarks.classifiers [clean] [wrong] [speed]
+    python -m benchmarks.classifiers [clean] [wrong] [speed] [shell]
 
 The first two parts need PMAXF_SHARED. Accuracy is in percent, always on clean test labels.
 """
 
+import resource
+import subprocess
 import sys
+import tempfile
 import tracemalloc
 import warnings
 from functools import cache
 
+import h5py
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
@@ -91,8 +95,25 @@ def speed():
         row(name, seconds, f"{stacking / seconds:.1f}×", round(peak / 1e6), accuracy)
 
 
+def shell():
+    heading("CPU seconds from the shell", "train", "predict", "evaluate", "report")
+    commands = ["train consensus t.h5 -o m.h5", "predict m.h5 t.h5 -o p.csv", "evaluate m.h5 t.h5 -o e.h5"]
+    commands += ["report e.h5 -o r.html"]
+    for points in (1000, 1_000_000):
+        with tempfile.TemporaryDirectory() as folder:
+            with h5py.File(f"{folder}/t.h5", "w") as file:
+                file["X"], file["y"] = data.simulated_scores(points)
+            row(f"{points:,} × 19 × 3", *(min(cpu_seconds(one, folder) for _ in range(2)) for one in commands))
+
+
+def cpu_seconds(command, folder):
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    subprocess.run([sys.executable, "-m", "pmaxf", *command.split()], cwd=folder, check=True, capture_output=True)
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+
+
 if __name__ == "__main__":
     use_one_core()
-    parts = {part.__name__: part for part in (clean, wrong, speed)}
+    parts = {part.__name__: part for part in (clean, wrong, speed, shell)}
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()

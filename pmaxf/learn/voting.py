@@ -20,7 +20,7 @@ def vote_shares(base: np.ndarray, weights: np.ndarray) -> np.ndarray:
     for start in range(0, len(base), _BLOCK_POINTS):
         calls, block = base[start : start + _BLOCK_POINTS].argmax(axis=2), shares[start : start + _BLOCK_POINTS]
         calls += base.shape[2] * np.arange(len(block))[:, None]
-        block.flat = np.bincount(calls.ravel(), np.tile(weights, len(block)), block.size)
+        block[:] = np.bincount(calls.ravel(), np.tile(weights, len(block)), block.size).reshape(block.shape)
     return shares / (weights.sum() or 1.0)
 
 
