@@ -30,7 +30,8 @@ _GAP_PER_SAVE = 100  # saving takes at most a hundredth of the run
 class _Saved:
     task: str
     fingerprint: Fingerprint
-    method: str
+    search: str
+    """The method and seed that `state` belongs to."""
     x: np.ndarray | None = None
     state: dict[str, Any] = field(default_factory=dict)
     seconds: float = 0.0
@@ -54,7 +55,7 @@ def checkpointed(
     """
     team, settings = problem.team, Settings.from_keywords(keywords)
     with catching_stop_signals():
-        fresh = _Saved(call.__name__, fingerprint(problem), settings.method)
+        fresh = _Saved(call.__name__, fingerprint(problem), f"{settings.method} {settings.seed}")
         saved = team.on_root(lambda: _load(path, fresh, problem.m))
         if saved.x is not None:
             start = saved.x
@@ -106,7 +107,7 @@ class _Saver:
             with CHECKPOINT.create(self.path) as file:
                 file["x"], file["column_norms"] = saved.x, saved.fingerprint.column_norms
                 state = json.dumps(saved.state, default=lambda value: value.tolist())
-                file.attrs.update(task=saved.task, fingerprint=saved.fingerprint.digest, method=saved.method)
+                file.attrs.update(task=saved.task, fingerprint=saved.fingerprint.digest, search=saved.search)
                 file.attrs.update(state=state, seconds=saved.seconds)
         except InputError as error:  # ending the run would lose more than a missed save does
             Log(not self.has_warned).line(f"pmaxf: the checkpoint was not saved, and the run goes on. {error}")
@@ -125,6 +126,6 @@ def _load(path: PathLike, fresh: _Saved, rows: int) -> _Saved:
             raise InputError(f"{path} is a checkpoint of {notes['task']}, not of {fresh.task}. {remedy}")
         if not fresh.fingerprint.matches(Fingerprint(notes["fingerprint"], file["column_norms"][()]), rows):
             raise InputError(f"{path} is a checkpoint of another problem. {remedy}")
-        if notes["method"] != fresh.method:
+        if notes["search"] != fresh.search:
             return replace(fresh, x=file["x"][()])
         return replace(fresh, x=file["x"][()], state=json.loads(notes["state"]), seconds=float(notes["seconds"]))

@@ -24,6 +24,7 @@ def numbers(group: h5py.Group, name: str, kinds: str = "biuf") -> h5py.Dataset:
     if node.dtype.kind not in kinds or "MATLAB_empty" in node.attrs or node.attrs.get("MATLAB_class") == b"char":
         wanted = "real" if "f" in kinds else "whole"
         raise InputError(f"{label(node)} does not hold {wanted} numbers (its type is {node.dtype}); store it again.")
+    _check_filters(node)
     check_sources(node)
     return node
 
@@ -116,6 +117,16 @@ def check_sources(dataset: h5py.Dataset) -> None:
             covered.modify_select(source.vspace, h5py.h5s.SELECT_OR)
     if covered.get_select_npoints() < dataset.size:
         raise InputError(f"The shards of the virtual dataset {label(dataset)} leave a gap; map every row to a shard.")
+
+
+def _check_filters(dataset: h5py.Dataset) -> None:
+    storage = dataset.id.get_create_plist()
+    for code, *_ in map(storage.get_filter, range(storage.get_nfilters())):
+        if not h5py.h5z.filter_avail(code):
+            raise InputError(
+                f"{label(dataset)} is compressed by the HDF5 filter {code}, which is not installed. "
+                "Point HDF5_PLUGIN_PATH at its plugin, or store it uncompressed or with gzip."
+            )
 
 
 def _holds(shard: h5py.Dataset, source: Any) -> bool:

@@ -1,6 +1,7 @@
 """Open and create HDF5 files that carry a format name and a version."""
 
 import errno
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -64,10 +65,11 @@ def reading(path: PathLike) -> Iterator[h5py.File]:
             yield file
     except BlockingIOError:
         raise InputError(f"{path} is being written by another program; close it there first.") from None
-    except (OSError, KeyError, RuntimeError) as error:
-        raise InputError(
-            f"{path} is damaged, cut short or not HDF5: {reason(error)}. Copy or write it again."
-        ) from None
+    except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
+        if isinstance(error, TypeError | ValueError) and not _raised_by_h5py(error):
+            raise
+        remedy = "Save it from MATLAB with -v7.3." if str(path).lower().endswith(".mat") else "Copy or write it again."
+        raise InputError(f"{path} is damaged, cut short or not HDF5: {reason(error)}. {remedy}") from None
 
 
 def attribute(node: Any, name: str, default: Any = None) -> Any:
@@ -75,6 +77,11 @@ def attribute(node: Any, name: str, default: Any = None) -> Any:
     value = node.attrs.get(name, default)
     value = value.item() if isinstance(value, np.ndarray | np.generic) and value.size == 1 else value
     return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+def _raised_by_h5py(error: Exception) -> bool:
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    return frame.f_globals.get("__name__", "").startswith("h5py")
 
 
 def _opened(path: PathLike) -> h5py.File:

@@ -45,7 +45,7 @@ def test_a_signal_interrupts_and_the_same_call_finishes(tmp_path, task, number):
 def test_a_crashed_run_leaves_its_point_its_state_and_its_time(problem):
     seen = []
 
-    def elastic(problem, start, callback, resume, time_limit):
+    def elastic(problem, start, callback, resume, time_limit, seed=0):
         seen.append((start, resume, time_limit))
         step = pmaxf.model.result.Step("search", seconds=40.0)
         callback(pmaxf.Progress(step, np.arange(5.0), {"round": np.int64(7)}))
@@ -56,6 +56,9 @@ def test_a_crashed_run_leaves_its_point_its_state_and_its_time(problem):
             pmaxf.checkpointed(elastic, problem, "saved.h5", time_limit=60)
     assert seen[0] == (None, {}, 60) and [limit for *_, limit in seen] == [60, 20, 0]
     assert list(seen[1][0]) == [0, 1, 2, 3, 4] and seen[1][1] == {"round": 7}
+    with pytest.raises(ZeroDivisionError):
+        pmaxf.checkpointed(elastic, problem, "saved.h5", time_limit=60, seed=1)
+    assert list(seen[3][0]) == [0, 1, 2, 3, 4] and seen[3][1:] == ({}, 60)
 
 
 @pytest.mark.parametrize("sampled", [False, True])

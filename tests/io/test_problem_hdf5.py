@@ -5,6 +5,7 @@ import sys
 import h5py
 import numpy as np
 import pytest
+import scipy.io
 import scipy.sparse as sp
 
 import pmaxf
@@ -160,6 +161,22 @@ def test_bad_contents(path, contents, cause):
 def test_bad_sparse_contents(path, changes, cause):
     with pytest.raises(InputError, match=cause):
         pmaxf.read(store_sparse(path, sp.csr_array(A), **changes))
+
+
+def test_what_this_hdf5_library_cannot_read(path):
+    with h5py.File(store(path, b=B), "a") as file:
+        file.create_dataset("A", A.shape, float, chunks=A.shape, compression=32999, allow_unknown_filter=True)
+    with pytest.raises(InputError, match="filter 32999, which is not installed"):
+        pmaxf.read(path)
+    with h5py.File(store(path, b=B), "a") as file:
+        odd = h5py.h5t.IEEE_F64LE.copy()
+        odd.set_ebias(2**20)
+        h5py.h5d.create(file.id, b"A", odd, h5py.h5s.create_simple(A.shape))
+    with pytest.raises(InputError, match="damaged"):
+        pmaxf.read(path)
+    scipy.io.savemat(path.with_suffix(".mat"), {"A": A, "b": B})
+    with pytest.raises(InputError, match=r"-v7\.3"):
+        pmaxf.read(path.with_suffix(".mat"))
 
 
 def test_truncated_files(path):
