@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from sklearn import svm
-from sklearn.base import clone
 from sklearn.datasets import load_svmlight_files, make_classification
 from sklearn.preprocessing import StandardScaler, normalize
 
@@ -67,9 +66,10 @@ def splice_words():
 
 def measure(estimator, X, y, unseen):
     """The fitted model, its predictions, and the seconds to fit and to predict."""
+    repeats = 30 if len(y) < 1000 else 3
     with warnings.catch_warnings(action="ignore"):
-        fit_seconds, model = timed(lambda: clone(estimator).fit(X, y))
-    predict_seconds, predictions = timed(lambda: model.predict(unseen))
+        fit_seconds, model = timed(lambda: estimator.fit(X, y), repeats)
+    predict_seconds, predictions = timed(lambda: model.predict(unseen), repeats)
     return model, predictions, fit_seconds, predict_seconds
 
 

@@ -9,6 +9,7 @@ from pmaxf.learn.svm.dual import Limits, Margins, Solution
 from pmaxf.learn.svm.gram import Gram
 
 _SETUP_NANOSECONDS = 60_000
+_MOST_STEPS = 8000
 
 
 def are_small(count: int, problems: int, limits: Limits) -> bool:
@@ -25,7 +26,7 @@ def solve_small(
     state, steps = np.array([np.zeros(len(rows)), margins.signs, margins.low, margins.high]), []
     for span in spans:
         own, block = state[:, span].copy(), loops.whole_block(loops.gather(values, rows[span], rows[span]))
-        steps.append(loops.optimize(block, own, 0.9 * limits.tolerance, 2000 + 10 * own.shape[1])[0])
+        steps.append(loops.optimize(block, own, 0.9 * limits.tolerance, _MOST_STEPS)[0])
         state[:, span] = own
     beta, g = state[:2]
     least = np.maximum.reduceat(np.where(beta < margins.high, g, -np.inf), edges[:-1]).tolist()
