@@ -2,43 +2,55 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
 
 from pmaxf.bio.chains import Chains
 from pmaxf.bio.encoding import WHOLE_PROTEIN, Encoding, Scale
 from pmaxf.bio.network import Design, Inputs, Network, cross_fit, mean_logits, out_of_fold
 from pmaxf.bio.training import Training
+from pmaxf.learn.base import TrainingSet
 from pmaxf.learn.calibration import fit_sharpness
+from pmaxf.learn.inequalities import linear_scores
 from pmaxf.learn.samples import sample_on_root
 
-_RADII = (0, 1, 2, 3, 5, 7, 9, 12)
+_RADII = (0, 1, 2, 4, 7, 10)
 _SPANS = (WHOLE_PROTEIN, (-60, -20), (20, 60), (-30, -8), (8, 30), (-15, -3), (3, 15), (-5, 5), (-10, 10))
 _COMPOSITION_COMPONENTS = 8
 _CALIBRATION_POINTS = 50_000
+_LEAST_PROBABILITY = 1e-6
 
 
 @dataclass
 class RunningMean:
-    """The paper's smoothing, over as many residues as is best in training."""
+    """The paper's smoothing, over as many residues as is best in training.
+
+    A mean thins short segments, so a logistic regression on it places the threshold again.
+    """
 
     radius: int
-    sharpness: float
+    coefficients: np.ndarray
+    biases: np.ndarray
 
     @staticmethod
     def fit(logits: np.ndarray, training: Training) -> RunningMean:
         """Collective. `logits` are those of this rank's residues."""
-        chains = training.own_chains
-        trials = map(training.labelled, chains.means(logits, [(-radius, radius) for radius in _RADII]))
-        right = training.team.sum(np.array([np.count_nonzero(own.argmax(axis=1) == truth) for own, truth in trials]))
-        radius = _RADII[right.argmax()]
-        return RunningMean(radius, _sharpness(next(chains.means(logits, [(-radius, radius)])), training))
+        trials, right = [], []
+        for radius, means in zip(_RADII, _log_means(training.own_chains, logits, _RADII), strict=True):
+            means, truth = training.labelled(means)
+            sample = sample_on_root(training.points(means, truth), _CALIBRATION_POINTS)
+            line = training.team.on_root(partial(_logistic, sample))
+            trials.append(RunningMean(radius, *line))
+            right.append(np.count_nonzero(linear_scores(means, *line).argmax(axis=1) == truth))
+        return trials[training.team.sum(np.array(right)).argmax()]
 
     def logits(self, chains: Chains, first: np.ndarray) -> np.ndarray:
-        return self.sharpness * next(chains.means(first, [(-self.radius, self.radius)]))
+        return linear_scores(next(_log_means(chains, first, [self.radius])), self.coefficients, self.biases)
 
 
 @dataclass
@@ -83,3 +95,13 @@ class SecondLevel:
 def _sharpness(logits: np.ndarray, training: Training) -> float:
     sample = sample_on_root(training.points(*training.labelled(logits)), _CALIBRATION_POINTS)
     return training.team.on_root(lambda: fit_sharpness(sample.X.astype(np.float64), sample.y, sample.weight))
+
+
+def _log_means(chains: Chains, logits: np.ndarray, radii: Iterable[int]) -> Iterator[np.ndarray]:
+    for means in chains.means(softmax(logits, axis=1), [(-radius, radius) for radius in radii]):
+        yield np.log(np.maximum(means, _LEAST_PROBABILITY))
+
+
+def _logistic(sample: TrainingSet) -> tuple[np.ndarray, np.ndarray]:
+    fitted = LogisticRegression(solver="newton-cholesky").fit(sample.X.astype(np.float64), sample.y, sample.weight)
+    return fitted.coef_, fitted.intercept_
