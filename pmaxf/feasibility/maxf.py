@@ -36,12 +36,13 @@ def maxf(
             proof = {"certificate": first.certificate, "z": first.z}
             return run.finish(problem, "maxf", first.status, violated, x=first.x, objective=np.inf, **proof)
         began = run.seconds
-        x = centre_and_gain(stated, best_multiple(stated, first.x), run)
+        scaled = best_multiple(stated, first.x)
+        x = centre_and_gain(stated, scaled, run)
         if run.settings.method == "paper":
             return _report(stated, run, x, lower_bound=0.0)
         centring = problem.team.max(min(2 * (run.seconds - began) + 0.1, (run.settings.time_limit or 0.0) / 3))
         with run.phase("search"):
-            found, lower_bound = search(stated, run, [x], reserve=centring)
+            found, lower_bound = search(stated, run, [x, scaled], reserve=centring)
         return _report(stated, run, x if found is x else centre_and_gain(stated, found, run), lower_bound)
 
 

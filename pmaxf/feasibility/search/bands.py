@@ -10,7 +10,7 @@ from pmaxf.feasibility.search.gathering import best_of_ranks, gathered, in_each_
 from pmaxf.feasibility.search.incumbent import Incumbent
 from pmaxf.feasibility.search.simplex import pivot_work
 from pmaxf.feasibility.search.vertices import VertexSearch
-from pmaxf.feasibility.search.work import Work, Working, limited, pass_work
+from pmaxf.feasibility.search.work import SLICE, Work, Working, limited, pass_work
 from pmaxf.model.problem import Problem
 from pmaxf.model.violation import shortfall, violated_rows, violated_weight
 from pmaxf.rows import sampling
@@ -25,10 +25,14 @@ def band_size(n: int) -> int:
 class BandSearch:
     """Every stage is collective. `rng` draws the same on all ranks, and `own_rng` does not."""
 
-    def __init__(self, best: Incumbent, rng: np.random.Generator, own_rng: np.random.Generator) -> None:
+    def __init__(
+        self, best: Incumbent, rng: np.random.Generator, own_rng: np.random.Generator, origin: np.ndarray
+    ) -> None:
         self.best, self.rng, self.own_rng = best, rng, own_rng
+        self._origin, self._violated_there = origin, violated_rows(best.problem, origin, best.tolerance)
         self.problem = problem = best.problem
         self.team, self.size = problem.team, band_size(problem.n)
+        self.can_restart = self.team.sum(int(self._violated_there.sum())) <= self.size / 2
         self.step_work = pivot_work(self.size, problem.n, self.size * problem.rows.entries / problem.m)
 
     def polishing(self) -> Work:
@@ -39,12 +43,16 @@ class BandSearch:
             )
 
     def restarting(self) -> Work:
-        """Remove from all violated rows, if they are few enough to fit in a band."""
-        for attempt in count(self.team.rank, self.team.size):
-            if self.team.sum(int(self.best.violated.sum())) > self.size / 2:
-                return
-            restart = partial(VertexSearch.restart, attempt=attempt)
-            yield from self._refine(self.best.x, self.best.violated, 3 * self.size // 2, restart)
+        for attempt in count(1):
+            yield from self.restart(attempt)
+
+    def restart(self, attempt: int = 0) -> Work:
+        """Remove from all violated rows, which are few enough to fit in a band.
+
+        The band is that of the elastic optimum: removal begins there, far from where the search has gone.
+        """
+        restart = partial(VertexSearch.restart, attempt=attempt * self.team.size + self.team.rank)
+        yield from self._refine(self._origin, self._violated_there, 3 * self.size // 2, restart)
 
     def bounding(self) -> Work:
         """Conflicts within a band are conflicts of the whole."""
@@ -77,7 +85,13 @@ class BandSearch:
         chosen = self._nearest(x, violated, size)
         for _ in range(6):
             local = self._copy_of(problem.subset(chosen), x)
-            yield from self._apply(local, move)
+            offered = team.min(local.weight)
+            for work in self._apply(local, move):
+                # The search may end at any yield, so gains are passed on at once where a pass costs little.
+                if pass_work(problem) < SLICE / 4 and (least := team.min(local.weight)) < offered:
+                    offered = least
+                    self.best.offer(best_of_ranks(team, local))
+                yield work
             x, before = best_of_ranks(team, local), violated
             _, violated = self.best.offer(x)
             lost = violated & ~chosen & (weight > 0) & (~before | np.isinf(weight))

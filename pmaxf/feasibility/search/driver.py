@@ -21,7 +21,8 @@ _QUIET_SECONDS = 2.0  # the longest gap between records, which are what checkpoi
 def search(problem: Problem, run: Run, starts: Sequence[np.ndarray], reserve: float = 0.0) -> tuple[np.ndarray, float]:
     """A point no worse than the first of `starts`, and a lower bound on the violated weight. Collective.
 
-    The problem has explicit weights and no objective. `reserve` seconds of a time limit are left unused.
+    The problem has explicit weights and no objective. The last start is the elastic optimum, if it is known.
+    `reserve` seconds of a time limit are left unused.
     """
     team, limit = problem.team, run.settings.time_limit
     best = Incumbent(problem, run, starts[0])
@@ -36,7 +37,7 @@ def search(problem: Problem, run: Run, starts: Sequence[np.ndarray], reserve: fl
     work, last_gain = run.state.get("work", 0.0), run.state.get("last gain", 0.0)
     own_rng = np.random.default_rng([run.settings.seed, int(work), 1 + team.rank])
     rng = np.random.default_rng([run.settings.seed, int(work), 0]) if mine is best else own_rng
-    stage, least_work, most_work = plan(mine, rng, own_rng)
+    stage, least_work, most_work = plan(mine, starts[-1], rng, own_rng)
     recorded = milestone = best.weight
     recorded_at = run.seconds
     while not best.is_proved and not run.should_stop():

@@ -9,6 +9,7 @@ from pmaxf.feasibility.search.pivots import Planes
 from pmaxf.model.problem import Problem
 from pmaxf.model.violation import violated_rows
 
+_CACHED_ENTRIES = 100_000
 _DENSE_FILL = 0.17  # above this, multiplying by the zeros is faster than skipping them
 
 
@@ -79,8 +80,12 @@ class Halfspaces:
     @cached_property
     def planes(self) -> Planes:
         is_dense = self.is_dense
+        dense = self.G.T.toarray(order="C") if is_dense else np.empty((0, 0))
+        narrow = dense.astype(np.float32)
+        is_narrow = dense.size > _CACHED_ENTRIES and np.array_equal(narrow, dense)
         return Planes(
-            np.ascontiguousarray(self.G.toarray().T) if is_dense else np.empty((0, 0)),
+            np.empty((0, 0)) if is_narrow else dense,
+            narrow if is_narrow else np.empty((0, 0), np.float32),
             *_compressed(sp.csr_array((0, 0)) if is_dense else self.transposed),
             *_compressed(sp.vstack([self.G, sp.eye_array(self.n)], format="csr")),
             h=self.h,

@@ -61,13 +61,6 @@ class InteriorSearch:
             self.best.bound = max(self.best.bound, packing.bound)
             yield work
 
-    def settle(self, x: np.ndarray) -> Work:
-        """Make exact a point that lies near its rows."""
-        lp = self._lp(x)
-        given_up = (lp.shortfalls() > 0) & (self.problem.b < self.problem.b_upper)
-        yield from remove(lp, np.ones(len(given_up)), given_up, fraction=0.5)
-        yield from self._submit(lp)
-
     def _patch(self, size: int) -> Working[tuple[np.ndarray, np.ndarray]]:
         """Masks of up to `size` columns that spread from a few violated rows, and of the rows that have them."""
         problem, rng, team = self.problem, self.rng, self.problem.team

@@ -23,7 +23,9 @@ _inner = register_jitable(_nrt=False, **OPTIONS)
 class Planes(NamedTuple):
     """M half-spaces with rows of length about one. The rows by CSR are followed by the n pins."""
 
-    dense: np.ndarray  # Gᵀ, or empty if the columns below are used
+    # Gᵀ is held in one of three ways, and the other two are empty.
+    dense: np.ndarray
+    narrow: np.ndarray  # single precision, where that is exact: a large product is as slow as its reading
     column_starts: np.ndarray
     column_rows: np.ndarray
     column_values: np.ndarray
@@ -58,21 +60,29 @@ class Record(NamedTuple):
 
 
 @_inner
+def _multiply_dense(columns: np.ndarray, d: np.ndarray, out: np.ndarray) -> None:
+    n = len(d)
+    for j in range(0, n, 4):
+        # The last group repeats a column, with nothing to multiply it by.
+        j1, j2, j3 = min(j + 1, n - 1), min(j + 2, n - 1), min(j + 3, n - 1)
+        d0, d1, d2, d3 = d[j], d[j1] * (j + 1 < n), d[j2] * (j + 2 < n), d[j3] * (j + 3 < n)
+        g0, g1, g2, g3 = columns[j], columns[j1], columns[j2], columns[j3]
+        for i in range(len(out)):
+            out[i] += d0 * g0[i] + d1 * g1[i] + d2 * g2[i] + d3 * g3[i]
+
+
+@_inner
 def _multiply(planes: Planes, d: np.ndarray, out: np.ndarray) -> float:
     """Write G·d and return the work."""
-    dense, n = planes.dense, len(d)
-    out[:] = 0.0
-    if dense.size:
-        for j in range(0, n - 3, 4):
-            d0, d1, d2, d3 = d[j], d[j + 1], d[j + 2], d[j + 3]
-            g0, g1, g2, g3 = dense[j], dense[j + 1], dense[j + 2], dense[j + 3]
-            for i in range(len(out)):
-                out[i] += d0 * g0[i] + d1 * g1[i] + d2 * g2[i] + d3 * g3[i]
-        for j in range(n - n % 4, n):
-            d0, g0 = d[j], dense[j]
-            for i in range(len(out)):
-                out[i] += d0 * g0[i]
-        return float(dense.size)
+    n = len(d)
+    for i in range(len(out)):
+        out[i] = 0.0
+    if planes.dense.size:
+        _multiply_dense(planes.dense, d, out)
+        return 1.0 * planes.dense.size
+    if planes.narrow.size:
+        _multiply_dense(planes.narrow, d, out)
+        return 0.55 * planes.narrow.size
     starts, rows, values, work = planes.column_starts, planes.column_rows, planes.column_values, 0.0
     for j in range(n):
         d0 = d[j]
@@ -94,9 +104,9 @@ def _add_row(planes: Planes, row: int, factor: float, out: np.ndarray) -> None:
 def _project(vertex: Vertex, g: np.ndarray) -> None:
     """Set `gains` to the rate at which g·x grows along each edge."""
     edges, gains = vertex.edges, vertex.gains
-    for j in range(len(g)):
+    for j in range(len(gains)):
         total = 0.0
-        for k in range(len(g)):
+        for k in range(len(gains)):
             total += edges[j, k] * g[k]
         gains[j] = total
     vertex.work[0] += edges.size
@@ -109,8 +119,9 @@ def _project_row(planes: Planes, vertex: Vertex, row: int) -> None:
     edges, gains, columns, values = vertex.edges, vertex.gains, planes.row_columns, planes.row_values
     n = len(gains)
     if 6 * (last - first) > n:
-        spread = vertex.lanes[:n]
-        spread[:] = 0.0
+        spread = vertex.lanes
+        for k in range(n):
+            spread[k] = 0.0
         _add_row(planes, row, 1.0, spread)
         _project(vertex, spread)
         return
@@ -126,7 +137,7 @@ def _project_row(planes: Planes, vertex: Vertex, row: int) -> None:
 def _replace(vertex: Vertex, position: int, row: int) -> None:
     """Make the row whose `gains` are set basic at `position`."""
     edges, gains, lengths, n = vertex.edges, vertex.gains, vertex.lengths, len(vertex.x)
-    pivot, changed = vertex.lanes[:n], 1
+    pivot, changed = vertex.lanes, 1
     for k in range(n):
         pivot[k] = edges[position, k] / gains[position]
     for j in range(n):
@@ -158,8 +169,9 @@ def _refactor(planes: Planes, vertex: Vertex) -> None:
     m, n, wanted = len(slack), len(x), vertex.lanes[len(x) :]
     for j in range(n):
         wanted[j] = basis[j]
-    edges[:] = 0.0
     for j in range(n):
+        for k in range(n):
+            edges[j, k] = 0.0
         edges[j, j], vertex.lengths[j], basis[j] = 1.0, 1.0, m + j
     # Bounds first: they cost nothing and keep the edges sparse.
     for turn in range(2 * n):
@@ -206,7 +218,8 @@ def _aim(planes: Planes, vertex: Vertex, position: int, sign: float) -> int:
         rates[i] = rate
         nearness[i] = -rate / slack[i]
     width = 16 * (1 + int(np.sqrt(m)) // 24)
-    lanes[:width] = 0.0
+    for k in range(width):
+        lanes[k] = 0.0
     for first in range(0, m, width):
         part = nearness[first : first + width]
         for k in range(len(part)):
@@ -276,7 +289,7 @@ def descend(planes: Planes, vertex: Vertex, cost: np.ndarray, most_steps: int) -
                 count, heaviest = count + 1, max(heaviest, cost[i])
         # Taking heavy rows out of the sum leaves errors that would swamp the light ones.
         if heaviest < 1e-3 * largest:
-            pull[:], pulling[:], largest = 0.0, False, 0.0
+            pull, pulling, largest = np.zeros(n), np.zeros(m, np.bool_), 0.0
         largest = max(largest, heaviest)
         for i in range(m):
             if (slack[i] < 0.0 and 0.0 < cost[i] < np.inf) != pulling[i]:

@@ -14,8 +14,9 @@ from pmaxf.feasibility.search.work import Work
 from pmaxf.parallel.compiled import kernel
 
 
-def sweeping(best: Incumbent, system: Halfspaces, rng: np.random.Generator) -> Work:
+def sweeping(best: Incumbent, rng: np.random.Generator) -> Work:
     """Anneal the best point again and again, each time for a little longer."""
+    system = Halfspaces(best.problem)
     for attempt in itertools.count():
         point, others = system.scaled(best.x), best.x
         hottest = 0.5 * 20 ** rng.random()

@@ -25,7 +25,7 @@ SLICE = 5e8  # between chances to stop: under a tenth of a second
 
 def pass_work(problem: Problem) -> float:
     """One product with A, and a few operations on its result. Collective on first use."""
-    return 3.0 * problem.rows.entries + 40.0 * problem.m + 2 * CALL
+    return 4.0 * problem.rows.entries + 50.0 * problem.m + 2 * CALL
 
 
 def newton_work(problem: Problem) -> float:
@@ -34,7 +34,7 @@ def newton_work(problem: Problem) -> float:
     factor = n**3 / 15 + rows.entries**2 / max(problem.m, 1) / 5
     if n > 100 and rows.entries < min(_MOST_ANALYSED_ENTRIES, problem.m * n / 4):
         factor = min(factor, 2.5 * factor_flops(ScaledRows(rows, np.ones(len(rows)), np.ones(n))))
-    return 15 * pass_work(problem) + 1500.0 * n + factor
+    return 25 * pass_work(problem) + 1500.0 * n + factor
 
 
 def metered(problem: Problem, run: Run, solve: Callable[[], T]) -> tuple[T, float]:
@@ -75,7 +75,8 @@ def limited(stage: Work, amount: float) -> Work:
 def interleave(stages: Sequence[tuple[Work, float]], weight: Callable[[], float]) -> Work:
     """Run (stage, share of the work) pairs side by side. Those that lately lowered `weight` get larger shares."""
     clocks, merits = np.zeros(len(stages)), np.zeros(len(stages))
-    while np.isfinite(clocks[turn := int(clocks.argmin())]):
+    while np.isfinite(clocks).any():
+        turn = int(clocks.argmin())
         (stage, share), before = stages[turn], weight()
         work = next(stage, np.inf)
         clocks[turn] += work / (share * (1 + 3 * merits[turn]))
