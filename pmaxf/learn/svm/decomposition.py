@@ -74,7 +74,7 @@ class Decomposition:
             self._cache = _RowCache(self.gram, share, self.limits.cache_bytes)
         self.g -= self.team.concatenate(self._cache.times(rows[moved], change[moved], self._free()))
         self.g[rows] = g
-        self.work += len(moved) * count * self.gram.entry_cost / 2
+        self.work += count * (20 + len(moved) * self.gram.entry_cost / 2)
 
     def _newton(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         K, beta, g = self.gram.block(rows, rows), self.beta[rows], self.g[rows]
@@ -102,7 +102,7 @@ class Decomposition:
         count = len(self.beta)
         if count <= max(_WHOLE_ROWS, min(self.gram.lazy_rows, _LAZY_ROWS, self._most_rows)):
             return np.arange(count), 0.0
-        if self.steps == 0:  # all gradients are tied, and the rows may be sorted
+        if not self.beta.any():  # all gradients are tied, and the rows may be sorted
             classes = (np.flatnonzero(self.margins.signs == sign) for sign in (1, -1))
             return np.concatenate([rows[:: 1 + len(rows) // 128] for rows in classes]), _ROUGH
         rise = np.where(self.beta < self.margins.high, self.g, -np.inf)

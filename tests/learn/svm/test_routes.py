@@ -4,7 +4,12 @@ import scipy.sparse as sp
 from sklearn import svm
 
 from pmaxf import SVC, InputError
+from pmaxf.learn.svm.decomposition import Decomposition
+from pmaxf.learn.svm.dual import Limits, Margins
+from pmaxf.learn.svm.gram import ComputedGram, Points
+from pmaxf.learn.svm.kernels import Gaussian
 from pmaxf.learn.svm.newton import newton_step
+from pmaxf.parallel.team import Team
 from tests.learn.svm.oracle import assert_optimal, blobs, kernel_of
 from tests.mpi import on_ranks, uneven_share
 
@@ -43,6 +48,16 @@ def test_decomposition_reaches_the_optimum_of_a_large_c(count, width):
     X, y = blobs(count, width, spread=0.6)
     model = SVC(C=1000, gamma=0.2, solver="decomposition", tol=1e-8).fit(X, y)
     assert_optimal(model, kernel_of("rbf", gamma=0.2), X, y, 1000.0)
+
+
+def test_decomposition_finishes_soon_from_a_nearby_answer():
+    X, y = blobs(5000, 2)
+    points, margins = Points.of(X, np.zeros(2)), Margins(2.0 * y - 1, np.ones(5000))
+    gram = ComputedGram(Gaussian(0.5), points, points)
+    rough, close = (Decomposition(gram, margins, Limits(tolerance), Team()) for tolerance in (1e-2, 1e-8))
+    rough.run()
+    close.beta, close.g = rough.beta, rough.g
+    assert close.run(budget=10 * rough.work).converged
 
 
 def test_a_newton_step_equalises_the_gradients_of_the_rows_it_leaves_free():
