@@ -168,7 +168,9 @@ class ResidueModel:
             yield chains, base, self._consensus_logits(base)
 
     def _consensus_logits(self, base: np.ndarray) -> np.ndarray:
-        return (self.consensus_.sharpness_ * class_scores(self.consensus_.decision_function(base))).astype(np.float32)
+        scores = class_scores(self.consensus_.decision_function(base))
+        # Only differences matter, and a large part common to all states would swamp them in single precision.
+        return (self.consensus_.sharpness_ * (scores - scores[:, :1])).astype(np.float32)
 
     def _smoothed(self, chains: Chains, first: np.ndarray) -> np.ndarray:
         return first if self.smoothing == "none" else (self.second_ or self.mean_).logits(chains, first)

@@ -52,7 +52,7 @@ class SecondaryModel(ResidueModel):
     """
 
     states = SECONDARY
-    second_design = Design(radius=10, reach=2, layers=(64, 64), epochs=6, penalty=0.08, dropout=0.05)
+    second_design = Design(radius=10, reach=1, layers=(64, 64), epochs=6, penalty=0.04, dropout=0.0)
     second_components = 8
 
     def __init__(self, *, networks: int | None = None, **options: Any) -> None:

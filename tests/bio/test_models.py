@@ -140,6 +140,9 @@ def test_the_user_s_predictors_are_weighed_by_their_worth():
     found = accuracies(model.evaluate(predicted(1)))
     assert model.score_names_ == sorted(skills)
     assert found["secondary"] > max(found["average"], found["best single classifier"]) + 0.02
+    before = probabilities(model, predicted(1))
+    model.consensus_.intercept_ += 1e7  # the inequalities leave a common bias free
+    np.testing.assert_allclose(probabilities(model, predicted(1)), before, atol=1e-5)
     with pytest.raises(InputError, match="has no fair prediction"):
         model.predict(CONTROL)
 
