@@ -45,36 +45,31 @@ class Barrier:
     def x(self) -> np.ndarray:
         return self._bounds.values
 
-    def step_along(self, dx: np.ndarray, change: np.ndarray | None = None, is_newton: bool = False) -> float | None:
-        """Move to the best point on a line, which need not start inside. None if no point of it is inside."""
+    def step_along(self, dx: np.ndarray, change: np.ndarray | None = None, first: float = 1.0, longest: float = np.inf, is_newton: bool = False) -> float | None:
+        """Move to the best point on a line, which need not start inside. None if no point of it is inside.
+
+        `change` is A·dx if that is known, and `first` is a guess at the length.
+        """
         change = self._problem.rows.dot(dx) if change is None else change
         low, high = self._interval(dx, change)
         if not low < high:
             return None
-        length = _minimum_between(lambda length: self._along(dx, change, length), low, high)
-        length = (
-            min(
-                length,
-                max(low, 0.0) + _TOWARDS_BOUNDARY * (high - max(low, 0.0)),
-                _LONGEST_STEP if is_newton else np.inf,
-            )
-            if high > 0
-            else length
-        )
+        length = _minimum_between(lambda length: self._along(dx, change, length), low, high, first)
+        length = min(length, longest, max(low, 0.0) + T("TB", 0.99) * (high - max(low, 0.0))) if high > 0 else length
         self._rows.advance(change, length, is_newton)
         self._bounds.advance(dx, length, is_newton)
         return length
 
-    def descend(self, decrement: float, farthest: float = np.inf) -> Status:
+    def descend(self, decrement: float, most_steps: int, farthest: float = np.inf) -> Status:
         """Iterate until Newton's decrement is this small. `unbounded` only means that x passed `farthest` units."""
         run, history = self._run, [np.inf]
-        may_stretch = self.pull.any() and not self._team.any(self._equalities.b.any() or self.x[self._is_fixed].any())
+        may_stretch = not self._team.any(self._equalities.b.any() or self.x[self._is_fixed].any())
         with ExitStack() as self._systems:
-            for _ in range(run.settings.max_iterations):
+            for _ in range(most_steps):
                 if stopped := run.should_stop(self._team):
                     return stopped
                 if may_stretch and history[-1] > 1:  # Newton's steps climb a cone only slowly
-                    self.step_along(self.x, self._rows.values)
+                    self.step_along(self.x, self._rows.values, longest=_LONGEST_STEP, first=0.0)
                 history.append(self._newton_step())
                 run.record("newton", self.x, dual_residual=history[-1])
                 last, before = history[-1], history[-2]
@@ -111,7 +106,7 @@ class Barrier:
                 decrement = self._team.broadcast(
                     float(np.sqrt(abs(downhill @ dx + self._equalities.rows.combine(more) @ dx)))
                 )
-                length = self.step_along(dx, is_newton=True) if 0 < decrement < np.inf else 0.0
+                length = self.step_along(dx, longest=_LONGEST_STEP, is_newton=True) if 0 < decrement < np.inf else 0.0
                 if T("DBB", 0):
                     print(f"dec {decrement:.3g} len {length} size {np.abs(self.x / self._units.column).max():.3g}")
                 if length is None:
@@ -198,28 +193,21 @@ class _Solve:
         return best[1] * matrix.column_scale, (best[2] * matrix.row_scale)[is_equality]
 
 
-def _minimum_between(derivatives: Callable[[float], np.ndarray], low: float, high: float) -> float:
-    """Nearly minimise a convex function with poles at its finite ends, by Newton steps that allow for the pole."""
+def _minimum_between(derivatives: Callable[[float], np.ndarray], low: float, high: float, length: float) -> float:
+    """Nearly minimise a barrier on a line whose finite ends are poles, by Newton steps that allow for the poles."""
     poles = low, high
-    length = (
-        1.0
-        if low < 1 < high
-        else (max(low, 0.0) + high) / 2
-        if 0 < high < np.inf
-        else 2 * low
-        if low > 0
-        else max(2 * high, (low + high) / 2)
-    )
+    if not low < length < high:
+        length = (max(low, 0.0) + high) / 2 if 0 < high < np.inf else max(2 * high, (low + high) / 2) if high <= 0 else 2 * low
     for _ in range(60):
         first, second = derivatives(length)
-        if not first**2 > 1e-2 * second * min(1.0, second * length**2):
+        if not first**2 > T("LS", 1e-2) * second * (min(1.0, second * length**2) or 1.0):
             break
         low, high = (length, high) if first < 0 else (low, length)
-        step, room = -first / second, poles[int(first < 0)] - length
-        guess = length + step / (1 + step / room)
-        if abs(step) > 0.5 * abs(length - poles[int(first > 0)]):  # the pole behind is holding Newton back
-            guess = length + 8 * step / (1 + 8 * step / room)
+        step, ahead, behind = -first / second, poles[int(first < 0)] - length, poles[int(first > 0)] - length
+        if abs(step) > 0.5 * abs(behind):  # plain Newton steps would only double the distance from that pole
+            step *= 8
+        guess = length + step / (1 + step / ahead)
         length = guess if low < guess < high else (low + high) / 2
-        if high - low < 1e-3 * min(length - poles[0], poles[1] - length, abs(length)) or abs(length) > 1e12:
+        if high - low < T("LW", 1e-1) * min(length - poles[0], poles[1] - length, abs(length)) or abs(length) > 1e12:
             break
     return length

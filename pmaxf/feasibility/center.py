@@ -60,14 +60,14 @@ def _centre(region: Problem, units: Units, run: Run, start: np.ndarray | None) -
         return Solution(run.should_stop() or Status.INACCURATE, x)
 
     x = barrier.x
-    status = barrier.descend(0.1 * tolerance, _SUSPECT_GROWTH * (1 + np.abs(x / units.column).max()))
+    status = barrier.descend(0.1 * tolerance, run.settings.max_iterations, _SUSPECT_GROWTH * (1 + np.abs(x / units.column).max()))
     if status in (Status.UNBOUNDED, Status.INACCURATE, Status.ITERATION_LIMIT):
         with run.phase("certificate"):
             ray = certificates.descending_ray(centrality.widening(region, units), units, tolerance, minimiser(run))
         if ray is not None:
             return Solution(Status.UNBOUNDED, feasible.x, certificate=ray)
     if status == Status.UNBOUNDED:
-        status = barrier.descend(0.1 * tolerance)
+        status = barrier.descend(0.1 * tolerance, run.settings.max_iterations)
     with run.phase("check"):
         return _checked(region, units, barrier.x, barrier.multipliers, status, tolerance)
 

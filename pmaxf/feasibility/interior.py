@@ -3,19 +3,19 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.sparse as sp
 
 from pmaxf.feasibility.barrier import Barrier
 from pmaxf.ipm.concentrate import on_fewer_ranks
-from pmaxf.ipm.optimize import optimize
+from pmaxf.ipm.optimize import optimize_once
 from pmaxf.model.optimality import ROUNDING
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Status
 from pmaxf.model.run import Run
 from pmaxf.model.units import Units
+from pmaxf.rows.matrix import stack
 
 _TIGHT = (10.0, 1e3)  # in tolerances; the second is tried if a limit that was left out blocks the way
-_MOST_PINNINGS = 20
-_LEAST_MULTIPLIER = 1e-5  # beside the largest; smaller ones may be the solver's traces
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def move_inside(
         # Without a pull the line may have no best point, so one is lent for this step.
         brake = pull if pull.any() else max(problem.m, problem.n) / problem.n / (units.column + np.abs(x)) ** 2
         barrier = Barrier(face, units, run, start, values, brake)
-        if not direction.any() or barrier.step_along(direction) is not None:
+        if not direction.any() or barrier.step_along(direction / np.abs(direction / units.column).max()) is not None:
             barrier.pull = pull
             return Inside(barrier, flatness)
     return Inside(None, flatness)
@@ -65,10 +65,22 @@ class _Tight:
         self.side = np.where(values - low <= high - values, 1.0, -1.0)[touched]
         self.is_pinned = (low == high)[touched]
 
-    def limits_of_direction(self, unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Leave each touched limit by a unit, and keep to each pinned one."""
+    def barriers(self) -> np.ndarray:
+        """b, b_upper and weight for a direction that crosses no limit."""
+        low = np.where(self.is_pinned | (self.side > 0), 0.0, -np.inf)
+        high = np.where(self.is_pinned | (self.side < 0), 0.0, np.inf)
+        return np.array([low, high, np.full(len(low), np.inf)])
+
+    def wishes(self, unit: np.ndarray) -> np.ndarray:
+        """b, b_upper and weight that ask a direction to leave each open limit by its unit."""
         low, high = np.where(self.side > 0, unit, -np.inf), np.where(self.side < 0, -unit, np.inf)
-        return np.where(self.is_pinned, 0.0, low), np.where(self.is_pinned, 0.0, high)
+        return np.array([low, high, 1 / unit])[:, ~self.is_pinned]
+
+    def pin_unless_left(self, units_moved: np.ndarray) -> bool:
+        """True if it pins any."""
+        is_stuck = ~self.is_pinned & ~(self.side * units_moved >= 0.5)
+        self.is_pinned |= is_stuck
+        return bool(is_stuck.any())
 
     def with_pins(self) -> tuple[np.ndarray, np.ndarray]:
         """All limits, with the pinned ones as equalities."""
@@ -90,36 +102,42 @@ def _tight_limits(
 def _leaving_direction(
     problem: Problem, units: Units, run: Run, rows: _Tight, bounds: _Tight
 ) -> tuple[np.ndarray | None, tuple[np.ndarray, np.ndarray] | None]:
-    """A direction that leaves every touched limit but those it pins, and the first proof that some must be pinned.
+    """A direction that leaves every touched limit that can be left. It pins the others, and gives the proof for them.
 
-    The elastic LP of leaving each limit by one unit either succeeds or has duals whose support can never be left.
+    This is Freund, Roundy and Todd's LP: no limit may be crossed, and each is asked to be left by one unit.
     """
-    team, touched, flatness = problem.team, problem.subset(rows.positions), None
-    unit, column = units.row[rows.positions], units.column[bounds.positions]
-    for _ in range(_MOST_PINNINGS):
-        if team.all(rows.is_pinned.all() and bounds.is_pinned.all()):
-            return np.zeros(problem.n), flatness
-        lower, upper = np.full(problem.n, -np.inf), np.full(problem.n, np.inf)
-        lower[bounds.positions], upper[bounds.positions] = bounds.limits_of_direction(column)
-        b, b_upper = rows.limits_of_direction(unit)
-        weight = np.where(rows.is_pinned, np.inf, 1 / unit)
-        cone = touched.replace(b=b, b_upper=b_upper, weight=weight, lower=lower, upper=upper)
-        with run.quietly():
-            solution = on_fewer_ranks(cone, lambda cone: optimize(cone, run))
-        leaves = (rows.side * touched.rows.dot(solution.x) >= 0.5 * unit) | rows.is_pinned
-        if solution.status != Status.INFEASIBLE and team.all(leaves.all()):
-            return solution.x, flatness
-        y, z = solution.certificate if solution.status == Status.INFEASIBLE else solution.y, solution.z
-        if y is None or z is None or run.should_stop(team):
-            break
-        strengths = np.abs(y) * unit * ~rows.is_pinned, np.abs(z[bounds.positions]) * column * ~bounds.is_pinned
-        least = _LEAST_MULTIPLIER * team.max(max(float(strength.max(initial=0.0)) for strength in strengths))
-        rows.is_pinned |= strengths[0] > least
-        bounds.is_pinned |= strengths[1] > least
-        if flatness is None:
-            flatness = np.zeros(len(problem.rows)), z
-            flatness[0][rows.positions] = y
-    return None, flatness
+    team, n = problem.team, problem.n
+    if team.all(rows.is_pinned.all() and bounds.is_pinned.all()):
+        return np.zeros(n), None
+    open_rows, open_bounds = ~rows.is_pinned, ~bounds.is_pinned
+    positions, columns = np.concatenate([rows.positions, rows.positions[open_rows]]), bounds.positions[open_bounds]
+    cone, asked = problem.subset(positions), [rows.wishes(units.row[rows.positions])]
+    if len(columns):  # a bound can be asked for something only as a row
+        mine = slice(None if team.is_root else 0)
+        identity = sp.eye_array(n, format="csr")[columns[mine]]
+        blocks = [cone.rows.to_sparse(), identity] if cone.rows.is_sparse or n > 1000 else [cone.A, identity.toarray()]
+        cone = Problem(stack(blocks), 0.0, comm=team)
+        asked.append(bounds.wishes(units.column[bounds.positions])[:, mine])
+    lower, upper = np.full(n, -np.inf), np.full(n, np.inf)
+    lower[bounds.positions], upper[bounds.positions], _ = bounds.barriers()
+    b, b_upper, weight = np.concatenate([rows.barriers(), *asked], axis=1)
+    cone = cone.replace(b=b, b_upper=b_upper, weight=weight, lower=lower, upper=upper)
+    with run.quietly():
+        solution = on_fewer_ranks(cone, lambda cone: optimize_once(cone, run))
+    if solution.y is None or solution.z is None:
+        return None, None
+
+    direction = solution.x
+    stuck_rows = rows.pin_unless_left(problem.rows.view(rows.positions).dot(direction) / units.row[rows.positions])
+    stuck_bounds = bounds.pin_unless_left((direction / units.column)[bounds.positions])
+    if not team.any(stuck_rows or stuck_bounds):
+        return direction, None
+    direction[bounds.positions[bounds.is_pinned]] = 0.0
+    y = np.bincount(positions, solution.y[: len(positions)], len(problem.rows)).astype(np.float64)
+    y[rows.positions[~rows.is_pinned]] = 0.0
+    z = np.zeros(n)
+    z[bounds.positions[bounds.is_pinned]] = -problem.rows.combine(y)[bounds.positions[bounds.is_pinned]]
+    return direction, (y, z)
 
 
 def _is_strictly_inside(problem: Problem, units: Units, x: np.ndarray, activity: np.ndarray) -> bool:

@@ -16,7 +16,8 @@ from pmaxf.model.violation import violated_rows, violated_weight
 
 _RADIUS = 1e3  # in natural units: how far centring goes along a direction that no row limits
 _FARTHEST = 1e6  # beyond this many units, relative tolerances would begin to excuse real shortfalls
-_DECREMENT = 0.05
+_DECREMENT, _MOST_STEPS = 0.1, 60
+from pmaxf.feasibility.slacks import T
 _NEARLY = 10.0  # in tolerances: an LP optimum leaves its tight rows on either side
 _MULTIPLES = 1024
 
@@ -93,7 +94,7 @@ def _centres(problem, units, run, x, activity, wanted, satisfied, pull):
                 barrier = move_inside(problem.subset(positions), part_units, run, x, activity[positions], pull).barrier
             if barrier is None:
                 continue
-            barrier.descend(_DECREMENT)
+            barrier.descend(T("DE", _DECREMENT), _MOST_STEPS)
         # A row such as x_j ≥ 0 that is held as an equality passes only if x_j is exactly zero.
         sizes = np.abs(barrier.x / units.column)
         for level in (1e-15, 1e-12, 0.0):
