@@ -60,7 +60,9 @@ def _centre(region: Problem, units: Units, run: Run, start: np.ndarray | None) -
         return Solution(run.should_stop() or Status.INACCURATE, x)
 
     x = barrier.x
-    status = barrier.descend(0.1 * tolerance, run.settings.max_iterations, _SUSPECT_GROWTH * (1 + np.abs(x / units.column).max()))
+    status = barrier.descend(
+        0.1 * tolerance, run.settings.max_iterations, _SUSPECT_GROWTH * (1 + np.abs(x / units.column).max())
+    )
     if status in (Status.UNBOUNDED, Status.INACCURATE, Status.ITERATION_LIMIT):
         with run.phase("certificate"):
             ray = certificates.descending_ray(centrality.widening(region, units), units, tolerance, minimiser(run))

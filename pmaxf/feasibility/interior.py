@@ -10,7 +10,6 @@ from pmaxf.ipm.concentrate import on_fewer_ranks
 from pmaxf.ipm.optimize import optimize_once
 from pmaxf.model.optimality import ROUNDING
 from pmaxf.model.problem import Problem
-from pmaxf.model.result import Status
 from pmaxf.model.run import Run
 from pmaxf.model.units import Units
 from pmaxf.rows.matrix import stack
@@ -46,7 +45,7 @@ def move_inside(
         # Without a pull the line may have no best point, so one is lent for this step.
         brake = pull if pull.any() else max(problem.m, problem.n) / problem.n / (units.column + np.abs(x)) ** 2
         barrier = Barrier(face, units, run, start, values, brake)
-        if not direction.any() or barrier.step_along(direction / np.abs(direction / units.column).max()) is not None:
+        if not direction.any() or barrier.step_along(direction / np.abs(direction / units.column).max()):
             barrier.pull = pull
             return Inside(barrier, flatness)
     return Inside(None, flatness)

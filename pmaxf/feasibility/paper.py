@@ -11,13 +11,13 @@ from pmaxf.feasibility.interior import move_inside
 from pmaxf.model import optimality
 from pmaxf.model.problem import Problem
 from pmaxf.model.run import Run
-from pmaxf.model.units import Units, natural_units
+from pmaxf.model.units import natural_units
 from pmaxf.model.violation import violated_rows, violated_weight
 
 _RADIUS = 1e3  # in natural units: how far centring goes along a direction that no row limits
 _FARTHEST = 1e6  # beyond this many units, relative tolerances would begin to excuse real shortfalls
 _DECREMENT, _MOST_STEPS = 0.1, 60
-from pmaxf.feasibility.slacks import T
+
 _NEARLY = 10.0  # in tolerances: an LP optimum leaves its tight rows on either side
 _MULTIPLES = 1024
 
@@ -52,59 +52,65 @@ def centre_and_gain(problem: Problem, x: np.ndarray, run: Run) -> np.ndarray:
 
     Where those rows leave a direction open, a pull towards zero holds x about `_RADIUS` units out, or where it was.
     """
-    team, tolerance, weight = problem.team, run.settings.tolerance, problem.weights(1.0)
-    units, counts = natural_units(problem, quick=True), weight > 0
-    radius = team.broadcast(max(_RADIUS, float(np.linalg.norm(x / units.column))))
-    is_open = np.isinf(problem.lower) | np.isinf(problem.upper)
-    pull = is_open * max(problem.m, problem.n) / (radius * units.column) ** 2
-
-    activity = problem.rows.dot(x)
-    violated = violated_rows(problem, x, tolerance, activity)
-    nearly = ~optimality.violated_beyond(problem, units, x, activity, _NEARLY * tolerance)
-    wanted = counts & (~violated | nearly | np.isinf(weight))
-    while True:
-        run.record("maxf", x, objective=violated_weight(problem, violated), n_violated=team.sum(int(violated.sum())))
-        satisfied = counts & ~violated
-        for centred in (
-            () if run.should_stop(team) else _centres(problem, units, run, x, activity, wanted, satisfied, pull)
-        ):
-            with run.phase("check rows"):
-                new_activity = problem.rows.dot(centred)
-                now_violated = violated_rows(problem, centred, tolerance, new_activity)
-            if not team.any(np.any(now_violated & satisfied)):
-                break
-        else:
-            return x
-        x, activity, violated = centred, new_activity, now_violated
-        if not team.any(np.any(counts & ~violated & ~wanted)):
-            run.record(
-                "maxf", x, objective=violated_weight(problem, violated), n_violated=team.sum(int(violated.sum()))
-            )
-            return x
-        wanted = counts & (~violated | np.isinf(weight))
+    team, weight = problem.team, problem.weights(1.0)
+    centring, counts = _Centring(problem, run, x), weight > 0
+    nearly = ~optimality.violated_beyond(
+        problem, centring.units, x, centring.activity, _NEARLY * run.settings.tolerance
+    )
+    wanted = counts & (~centring.violated | nearly | np.isinf(weight))
+    while not run.should_stop(team):
+        satisfied = counts & ~centring.violated
+        if not centring.move(wanted) and not (team.any(np.any(wanted & ~satisfied)) and centring.move(satisfied)):
+            break
+        if not team.any(np.any(counts & ~centring.violated & ~wanted)):
+            break
+        wanted = counts & (~centring.violated | np.isinf(weight))
+    return centring.x
 
 
-def _centres(problem, units, run, x, activity, wanted, satisfied, pull):
-    """Points to try, best first: the centre of the wanted rows, then that of only those surely satisfied."""
-    for chosen in (wanted, satisfied) if problem.team.any(np.any(wanted & ~satisfied)) else (wanted,):
-        positions = np.flatnonzero(chosen)
-        part_units = dataclasses.replace(units, row=units.row[positions])
+class _Centring:
+    """A point that only ever moves to one that keeps all its rows."""
+
+    def __init__(self, problem: Problem, run: Run, x: np.ndarray) -> None:
+        self._problem, self._run, self.units = problem, run, natural_units(problem, quick=True)
+        radius = problem.team.broadcast(max(_RADIUS, float(np.linalg.norm(x / self.units.column))))
+        is_open = np.isinf(problem.lower) | np.isinf(problem.upper)
+        self._pull = is_open * max(problem.m, problem.n) / (radius * self.units.column) ** 2
+        self.violated = np.ones(len(problem.rows), bool)
+        self._accept(x)
+
+    def move(self, chosen: np.ndarray) -> bool:
+        """Go to the centre of the chosen rows, if it can be found and loses nothing."""
+        problem, run, positions = self._problem, self._run, np.flatnonzero(chosen)
+        part, units = problem.subset(positions), dataclasses.replace(self.units, row=self.units.row[positions])
         with run.quietly():
             with run.phase("interior"):
-                barrier = move_inside(problem.subset(positions), part_units, run, x, activity[positions], pull).barrier
+                barrier = move_inside(part, units, run, self.x, self.activity[positions], self._pull).barrier
             if barrier is None:
-                continue
-            barrier.descend(T("DE", _DECREMENT), _MOST_STEPS)
+                return False
+            barrier.descend(_DECREMENT, _MOST_STEPS)
         # A row such as x_j ≥ 0 that is held as an equality passes only if x_j is exactly zero.
         sizes = np.abs(barrier.x / units.column)
-        for level in (1e-15, 1e-12, 0.0):
-            yield np.clip(np.where(sizes > level * max(sizes.max(), 1.0), barrier.x, 0.0), problem.lower, problem.upper)
+        snapped = (np.where(sizes > level * max(sizes.max(), 1.0), barrier.x, 0.0) for level in (1e-15, 1e-12, 0.0))
+        return any(self._accept(np.clip(x, problem.lower, problem.upper)) for x in snapped)
+
+    def _accept(self, x: np.ndarray) -> bool:
+        problem, run = self._problem, self._run
+        with run.phase("check rows"):
+            activity = problem.rows.dot(x)
+            violated = violated_rows(problem, x, run.settings.tolerance, activity)
+        is_lost = violated & ~self.violated & (problem.weights(1.0) > 0)
+        if problem.team.any(is_lost.any() or not np.isfinite(x).all()):
+            return False
+        self.x, self.activity, self.violated = x, activity, violated
+        count = problem.team.sum(int(violated.sum()))
+        run.record("maxf", x, objective=violated_weight(problem, violated), n_violated=count)
+        return True
 
 
 def _multiples_within(values: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each entry, the least and greatest t with lower ≤ t·value ≤ upper; crossed if there is none."""
     starts, ends = np.where(values < 0, upper, lower) / values, np.where(values < 0, lower, upper) / values
     is_zero, holds = values == 0, (lower <= 0) & (upper >= 0)
-    return np.where(is_zero, np.where(holds, 0.0, np.inf), starts), np.where(
-        is_zero, np.where(holds, np.inf, 0.0), ends
-    )
+    starts[is_zero], ends[is_zero] = np.where(holds[is_zero], 0.0, np.inf), np.where(holds[is_zero], np.inf, 0.0)
+    return starts, ends

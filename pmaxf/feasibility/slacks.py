@@ -5,10 +5,6 @@ import numpy as np
 from pmaxf.model.arrays import for_kernel
 from pmaxf.parallel.compiled import at, kernel
 
-import os
-
-T = lambda name, default: float(os.environ.get(name, default))
-
 
 class Slacks:
     """−Σ log(slack) over the finite limits. Equalities take no part. Nothing here is collective."""
@@ -34,7 +30,7 @@ class Slacks:
 
     def advance(self, change: np.ndarray, length: float, is_newton: bool = False) -> None:
         if is_newton:
-            _update_products(self.values, change, length, *self._limits, self._products, T("PL", 0.1), T("PH", 1e6))
+            _update_products(self.values, change, length, *self._limits, self._products)
         self.values = self.values + length * change
 
 
@@ -85,13 +81,11 @@ def _update_products(
     lower: np.ndarray,
     upper: np.ndarray,
     products: np.ndarray,
-    pl: float,
-    ph: float,
 ) -> None:
     """Each dual takes its full Newton step, unless that would shrink it more than tenfold."""
     for side in range(2):
         limits = upper if side else lower
         for i in range(len(values)):
             growth, product = change[i] / (values[i] - at(limits, i)), products[side, i]
-            dual = max(1 - product * growth, pl * min(product, 1.0))
-            products[side, i] = min(max(dual * (1 + length * growth), 1e-6), ph)
+            dual = max(1 - product * growth, 0.1 * min(product, 1.0))
+            products[side, i] = min(max(dual * (1 + length * growth), 1e-6), 1e6)

@@ -123,7 +123,7 @@ def _count_flops(indptr: np.ndarray, indices: np.ndarray) -> float:
                 if parent[node] < 0:
                     parent[node] = row
                 visited[node] = row
-                flops += 2 * counts[node] + 1
+                flops += 2 * float(counts[node]) + 1
                 counts[node] += 1
                 node = parent[node]
         if flops > 1e12:

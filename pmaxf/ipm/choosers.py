@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from pmaxf.ipm.formulation import T
 from pmaxf.ipm.screening import Draw, Survey
 from pmaxf.model.arrays import for_kernel, is_repeated
 from pmaxf.model.problem import Problem
@@ -10,11 +9,14 @@ from pmaxf.parallel.compiled import at, kernel
 from pmaxf.rows import sampling
 
 _CERTAIN = 1e30
+_FLIP_DECAY = 0.35  # the share of one round's side changes that the next can be expected to see
+_LAST_FLIPS = 1 / 12  # of the budget: with this few expected, a draw is likely to hold them all
+_BLOCKERS_PER_COLUMN = 8
 
 
 def first_budget(problem: Problem) -> int:
     """The number of rows to draw. It grows with m so that the rounds cost about as much as the passes between them."""
-    return int(max(T("KN", 30) * problem.n, T("K0", 1500), T("KM", 0.004) * problem.m))
+    return int(max(30 * problem.n, 1500, 0.004 * problem.m))
 
 
 class SoftRows:
@@ -24,13 +26,13 @@ class SoftRows:
         self._problem, self._team, self._seed = problem, problem.team, seed
         weight = for_kernel(problem.weights(np.inf))
         weight = np.where(weight < np.inf, weight, 0.0)
-        self._count = self._team.sum(np.count_nonzero(weight) * (len(problem.rows) if len(weight) == 1 else 1))
+        self._count = self._team.sum(int(np.count_nonzero(weight)) * (len(problem.rows) if len(weight) == 1 else 1))
         self._weight = weight / (self._team.max(float(weight.max(initial=0.0))) or 1.0)
         self._budget = float(first_budget(problem))
         self._flips, self.gain = np.inf, np.inf
         self._blockers = np.empty(0, np.int64)
         """Rows that have cut a step short. They are drawn from then on, so that no later model repeats the mistake."""
-        self._expected_flips = T("F00", 0.5) * self._count * np.sqrt(problem.n / self._budget)
+        self._expected_flips = 0.5 * self._count * np.sqrt(problem.n / self._budget)
         self.may_be_exact = False
         """Whether the last draw is likely to hold every row that will change sides."""
 
@@ -51,20 +53,19 @@ class SoftRows:
             scores, is_last, is_corrected = self._weight * problem.rows.influence, False, False
         else:
             spread = sampling.Distribution(self._team, survey.distance)
-            is_last = self._expected_flips < self._budget / T("LA", 12)
+            is_last = self._expected_flips < _LAST_FLIPS * self._budget
             # Where most violated rows are the last sample's mistakes, their pull says nothing about the optimum.
-            is_corrected = is_last or survey.n_violated > T("FV", 2) * self._expected_flips
-            violated_nearness = 0.0 if survey.n_violated > T("FV", 2) * self._expected_flips else 1.0
+            pulls_will_last = survey.n_violated > 2 * self._expected_flips
+            is_corrected, violated_nearness = is_last or pulls_will_last, 0.0 if pulls_will_last else 1.0
             tied = spread.cluster(self._budget / 6, 0.45 * self._count) if self._flips < np.inf else None
             if tied:  # each of the rows that meet at the optimum needs a dual of its own
                 size, is_last, is_corrected = size + tied[1], True, True
             if survey.n_violated < self._budget / 3:
                 violated_nearness, is_corrected = _CERTAIN, False
-            levels = spread.cutoff(T("RE", 2) * self._expected_flips), tied[0] if tied else -1.0, violated_nearness
+            levels = spread.cutoff(2 * self._expected_flips), tied[0] if tied else -1.0, violated_nearness
             scores = _scores(self._weight, survey.scale, survey.distance, survey.pull, *levels)
             scores[self._blockers], size = _CERTAIN, size + self._team.sum(len(self._blockers))
         self.may_be_exact = is_last
-        if T("DBW", 0): print("   size", size, "last", is_last, "corrected", is_corrected)
         return Draw(*sampling.sample(self._team, problem.first_row, scores, size, self._seed), is_corrected)
 
     def draw_more(self) -> None:
@@ -77,24 +78,22 @@ class SoftRows:
         """
         is_first, before = survey.x is None, survey.objective
         fraction = survey.best_fraction(x, activity) if is_settled and not self.are_all_drawn else 1.0
-        if fraction < 1 and T("KB", 8):
+        if fraction < 1:
             surprises = survey.surprises(activity)
-            if T("AT", 0) and fraction > 0: surprises = survey.surprises(survey.activity + min(1, fraction * T("AT", 0)) * (activity - survey.activity))
             surprises[self._blockers] = 0.0
-            worst = sampling.largest(self._team, surprises, int(T("KB", 8) * self._problem.n))
+            worst = sampling.largest(self._team, surprises, _BLOCKERS_PER_COLUMN * self._problem.n)
             self._blockers = np.concatenate([self._blockers, worst])
         flips = survey.move_to(x, activity, fraction)
-        if T("DBW", 0): print(f"budget {self._budget:.0f} expected {self._expected_flips:.0f} flips {flips} fraction {fraction} gain {self.gain} obj {survey.objective} viol {survey.n_violated}")
         if is_first:
             self.gain = 10 * abs(survey.objective) * self._problem.n / self._budget
             return
         gain = abs(before - survey.objective)
         if is_settled and flips > 0.7 * self._flips and gain < 1e-3 * self.gain:
             self._budget = max(1.5 * self._budget, 3.0 * flips)  # rows that change sides to no effect are tied
-        elif is_settled and (flips > 0.7 * self._flips or fraction < T("FG", 0.3)):
-            self._budget *= T("BG", 1.5)
+        elif is_settled and (flips > 0.7 * self._flips or fraction < 0.3):
+            self.draw_more()
         self._flips, self.gain = flips, gain or self.gain
-        self._expected_flips = T("CO", 0.35) * flips if fraction == 1 else max(flips, T("CS", 0.35) * self._expected_flips)
+        self._expected_flips = _FLIP_DECAY * flips if fraction == 1 else max(flips, _FLIP_DECAY * self._expected_flips)
 
 
 class HardRows:
@@ -103,7 +102,7 @@ class HardRows:
     def __init__(self, problem: Problem, seed: int) -> None:
         self._problem, self._team, weight = problem, problem.team, problem.weights(np.inf)
         is_hard = np.broadcast_to(np.isinf(for_kernel(weight)), len(weight))
-        self._batch = max(int(T("HB", 4) * problem.n), 200)
+        self._batch = max(4 * problem.n, 200)
         self._is_left_out, self.positions = is_hard, np.empty(0, np.int64)
         self._count = self._team.sum(len(weight) * int(is_hard[0]) if is_repeated(is_hard) else int(is_hard.sum()))
         self.size = 0

@@ -1,6 +1,7 @@
 """Move a small problem onto the few ranks that it can keep busy."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,7 @@ def on_fewer_ranks(problem: Problem, solve: Callable[[Problem], Solution]) -> So
         shares = None
         if group.is_root:
             matrices, *by_row = zip(*blocks, strict=True)
-            vectors = dict(zip(ROW_DEFAULTS, map(np.concatenate, by_row), strict=True))
+            vectors: dict[str, Any] = dict(zip(ROW_DEFAULTS, map(np.concatenate, by_row), strict=True))
             vectors |= {name: getattr(problem, name) for name in COLUMN_DEFAULTS}
             joined = Problem(stack(list(matrices)), **vectors, offset=problem.offset, comm=leaders)
             shares = _share_out(solve(joined), np.cumsum([0, *map(len, by_row[0])]))

@@ -8,10 +8,6 @@ from pmaxf.ipm import pairs
 from pmaxf.ipm.kinks import Kinks
 from pmaxf.ipm.regularised import RegularisedSystem
 
-import os
-
-T = lambda name, default: float(os.environ.get(name, default))
-
 
 @dataclass
 class Point:
@@ -70,7 +66,9 @@ class Formulation:
         if self._nearly_done:  # these passes matter only to the last digits
             self._row_size += kinks.dot(np.abs(x), absolute=True)
             self._column_size += kinks.combine(np.abs(point.y), absolute=True)
-        figures = np.array(pairs.assess(point.slack, point.room, point.y, kinks.low, kinks.high, self._deficit, self._row_size))
+        figures = np.array(
+            pairs.assess(point.slack, point.room, point.y, kinks.low, kinks.high, self._deficit, self._row_size)
+        )
         (cost, gap, products), (primal, residual) = self.team.sum(figures[:3]), self.team.max(figures[3:])
         objective = kinks.offset + cost + x @ (kinks.c + gradient) / 2
         gap += abs(x @ self._dual_residual)
@@ -85,9 +83,9 @@ class Formulation:
 
     def factor(self, point: Point) -> bool:
         measure = self._measure
-        floor = min(1e-3 * measure.gap, 1e-6) + T("FLO", 1e-13)
-        allowed_f = (T("RF", 0.05) * measure.dual + floor) * self._column_size
-        allowed_g = (T("RF", 0.05) * measure.residual + floor) * self._row_size
+        floor = min(1e-3 * measure.gap, 1e-6) + 1e-13
+        allowed_f = (0.05 * measure.dual + floor) * self._column_size
+        allowed_g = (0.05 * measure.residual + floor) * self._row_size
         return self._system.factor(pairs.diagonal(point.slack, point.room), allowed_f, allowed_g)
 
     def direction(self, point: Point, aim: np.ndarray | None = None, refine: bool = False) -> Direction:
@@ -111,7 +109,7 @@ class Formulation:
         return self.direction(point, pairs.corrected_aim(predictor.change, predictor.dy, mu), refine=True)
 
     def recentred(self, point: Point, step: Direction, mu: float) -> Direction:
-        primal, dual = (min(1.0, T("G1", 1.5) * length + T("G2", 0.1)) for length in (step.primal, step.dual))
+        primal, dual = (min(1.0, 1.5 * length + 0.1) for length in (step.primal, step.dual))
         aim = pairs.recentred_aim(point.slack, point.room, step.change, step.dy, primal, dual, step.aim, mu)
         return self.direction(point, aim, refine=True)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pmaxf.ipm.formulation import Direction, Formulation, Measure, Point, T
+from pmaxf.ipm.formulation import Direction, Formulation, Measure, Point
 from pmaxf.ipm.kinks import Kinks
 from pmaxf.ipm.solution import Solution
 from pmaxf.ipm.start import starting_point
@@ -12,6 +12,8 @@ from pmaxf.model.problem import Problem
 from pmaxf.model.result import Status
 from pmaxf.model.run import Run
 from pmaxf.model.units import Units
+
+_MOST_CORRECTORS, _LONG_ENOUGH = 2, 0.7
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class Effort:
     gap: float
     objective_error: float = np.inf
     """A further limit on the gap, absolute and in natural units."""
-    regularisation: float = T("REG", 1e-12)
+    regularisation: float = 1e-12
     gain: float = np.inf
     """How far the objective is expected to fall from the start, in natural units."""
     pivoting: bool = False
@@ -44,7 +46,9 @@ def interior_point(
     """Iterate on all of a problem's rows and return the best point. `inaccurate` means a stall. Collective."""
     with Kinks(problem, units, run, effort.pivoting) as kinks:
         form = Formulation(kinks, units.least_cost / units.cost, effort.regularisation)
-        point = starting_point(kinks, units.least_cost / units.cost, None if start is None else kinks.scale(start), effort.gain)
+        point = starting_point(
+            kinks, units.least_cost / units.cost, None if start is None else kinks.scale(start), effort.gain
+        )
         if point is None:
             return Solution(Status.INACCURATE, kinks.unscale(np.zeros(problem.n)))
         history: list[Measure] = []
@@ -62,8 +66,6 @@ def interior_point(
                 dual_residual=measure.dual,
                 gap=measure.gap,
             )
-            if T("DBG", 0):
-                print(len(history), measure)
             if has_no_cost and measure.cost == 0 and measure.primal <= 1e-3 * effort.residual:
                 return Solution(Status.OPTIMAL, kinks.unscale(point.x), *kinks.unscale_duals(0 * point.y))
             if measure.x_size > effort.growth * (1 + history[0].x_size):
@@ -76,18 +78,16 @@ def interior_point(
                     break
             with run.phase("step"):
                 step = _step(form, point, measure.mu)
-                if T("DBG", 0):
-                    print("   ", step.primal, step.dual)
-                point = form.advance(point, step, fraction=min(max(T("F0", 0.99), 1 - measure.gap), T("F1", 0.9999)))
+                point = form.advance(point, step, fraction=min(max(0.99, 1 - measure.gap), 0.9999))
         return Solution(status, kinks.unscale(best.x), *kinks.unscale_duals(best.y))
 
 
 def _step(form: Formulation, point: Point, mu: float) -> Direction:
     predictor = form.direction(point)
-    sigma = min(form.mu_after(point, predictor) / mu, 1.0) ** T("SG", 3) if mu > 0 else 0.0
+    sigma = min(form.mu_after(point, predictor) / mu, 1.0) ** 3 if mu > 0 else 0.0
     step = form.corrector(point, predictor, sigma * mu)
-    for _ in range(int(T("NC", 2))):
-        if min(step.primal, step.dual) > T("GS", 0.7):
+    for _ in range(_MOST_CORRECTORS):
+        if min(step.primal, step.dual) > _LONG_ENOUGH:
             break
         longer = form.recentred(point, step, sigma * mu)
         if not min(longer.primal, 1) * min(longer.dual, 1) > 1.02 * min(step.primal, 1) * min(step.dual, 1):

@@ -14,14 +14,12 @@ from pmaxf.model.problem import Problem
 from pmaxf.model.result import Status
 from pmaxf.model.run import Run
 from pmaxf.model.units import Units, natural_units
-from pmaxf.ipm.formulation import T
-
 
 _MODEL_GROWTH = 1e4
 
 
 def optimize(problem: Problem, run: Run, start: np.ndarray | None = None) -> Solution:
-    """Solve a minimisation with explicit weights. Every status but `inaccurate` and the limits is proved. Collective."""
+    """Solve a minimisation with explicit weights. Every answer is proved. Collective."""
     return _optimize(problem, run, start, run.settings.tolerance, certify=True)
 
 
@@ -71,11 +69,10 @@ def _on_all_rows(
     problem: Problem, run: Run, start: np.ndarray | None, tolerance: float, certify: bool, attempts: int = 3
 ) -> Solution:
     units, presolved = _presolve(problem, run)
-    effort = Effort(residual=0.3 * tolerance, gap=0.3 * tolerance, patience=int(T("PA", 15)) if certify else 50)
-    careful = Effort(0.03 * tolerance, 0.03 * tolerance, regularisation=T("R2", 1e-16), pivoting=True, patience=50)
-    efforts = [effort, careful, dataclasses.replace(careful, regularisation=1e-8, pivoting=False)]
-    if not T("LAD", 1): efforts = efforts[:1]
-    if T("LAD", 1) == 2: efforts = efforts[1:2]
+    # An early stall sends a doubtful problem to its certificates; one known to have an optimum can be waited for.
+    first = Effort(residual=0.3 * tolerance, gap=0.3 * tolerance, patience=15 if certify else 50)
+    pivoted = Effort(0.03 * tolerance, 0.03 * tolerance, regularisation=1e-16, pivoting=True, patience=50)
+    efforts = [first, pivoted, dataclasses.replace(pivoted, regularisation=1e-8, pivoting=False)]
     best, least_error = None, np.inf
     for attempt, effort in enumerate(efforts[:attempts]):
         solution = interior_point(presolved.problem, presolved.units, run, effort, None if attempt else start)
@@ -99,7 +96,7 @@ def _cautiously(problem: Problem, run: Run, request: working_set.Request, tolera
     gain = request.gain / units.cost
     effort = Effort(residual=0.1 * tolerance, gap=0.1 * tolerance, gain=gain, growth=_MODEL_GROWTH)
     if request.is_rough:
-        effort = dataclasses.replace(effort, residual=T("RR", 1e-2), gap=1e-2, objective_error=T("AE", 0.05) * gain, patience=8)
+        effort = dataclasses.replace(effort, residual=1e-2, gap=1e-2, objective_error=0.05 * gain, patience=8)
     solution = interior_point(presolved.problem, presolved.units, run, effort, request.start)
     return Solution(solution.status, solution.x) if request.is_rough else presolved.restore(solution)
 
@@ -116,8 +113,6 @@ def _checked(problem: Problem, units: Units, solution: Solution, tolerance: floa
         return solution, np.inf
     activity = problem.rows.dot(solution.x)
     errors = optimality.optimality_errors(problem, units, solution.x, solution.y, solution.z, activity, None, tolerance)
-    if T("DBG", 0):
-        print(solution.status, errors)
     return dataclasses.replace(solution, activity=activity), errors.worst
 
 

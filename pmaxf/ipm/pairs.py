@@ -108,9 +108,15 @@ def duals(room: np.ndarray, low: np.ndarray, high: np.ndarray, otherwise: np.nda
 
 @kernel
 def assess(
-    slack: np.ndarray, room: np.ndarray, y: np.ndarray, low: np.ndarray, high: np.ndarray, deficit: np.ndarray, size: np.ndarray
+    slack: np.ndarray,
+    room: np.ndarray,
+    y: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    deficit: np.ndarray,
+    size: np.ndarray,
 ) -> tuple[float, float, float, float, float]:
-    """Sums of violation costs, duality gaps and products; the worst hard violation over `size`, and the worst residual."""
+    """Sums of violation costs, duality gaps and products; over `size`, the worst hard violation and residual."""
     cost = gap = products = violation = residual = 0.0
     for k in range(len(y)):
         missed = abs(deficit[k])

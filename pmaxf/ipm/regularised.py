@@ -4,10 +4,11 @@ import numpy as np
 
 from pmaxf.ipm.kinks import Kinks
 
-import os
-T = lambda name, default: float(os.environ.get(name, default))
-_LEAST, _MOST = T("RL", 1e-18), T("RM", 1e-8)
-_MOST_CORRECTIONS = int(T("NR", 6))
+_RHO_RANGE = 1e-18, 1e-8
+# δ_i is this share of Σ_j a_ij²/h_j. Above the machine's precision, it keeps every pivot's sign in any order.
+_FIRST_MARGIN, _MARGIN_RANGE = 1e-13, (3e-15, 1e-8)
+_LEAST_DELTA = 1e-14
+_MOST_CORRECTIONS = 6
 
 
 class RegularisedSystem:
@@ -19,7 +20,7 @@ class RegularisedSystem:
 
     def __init__(self, kinks: Kinks, regularisation: float) -> None:
         self._kinks, self._team = kinks, kinks.team
-        self._level, self._margin = regularisation, T("MA", 1e-13)
+        self._rho, self._margin = regularisation, _FIRST_MARGIN
         self._is_judged = True
 
     def factor(self, theta: np.ndarray, allowed_f: np.ndarray, allowed_g: np.ndarray) -> bool:
@@ -27,9 +28,8 @@ class RegularisedSystem:
         kinks, self._theta = self._kinks, theta
         self._weights = self._team.is_root / allowed_f, 1 / allowed_g
         for _ in range(4):
-            self._rho = self._level
             self._delta = np.zeros(len(theta))
-            self._delta[: kinks.row_count] = self._margin * kinks.stiffness(kinks.q + self._rho, theta) + T("DL", 1e-14)
+            self._delta[: kinks.row_count] = self._margin * kinks.stiffness(kinks.q + self._rho, theta) + _LEAST_DELTA
             if kinks.factor(kinks.q + self._rho, theta + self._delta):
                 self._is_judged = False
                 return True
@@ -57,15 +57,14 @@ class RegularisedSystem:
             square, overlap = team.sum(np.array([image @ image, image @ error]))
             if not 0 < square < np.inf:
                 break
-            stalls += overlap**2 / square < T("ST", 0.3) * size
-            if stalls > T("NS", 1):
+            stalls += overlap**2 / square < 0.3 * size
+            if stalls > 1:
                 break
             solution, error = solution + overlap / square * direction, error - overlap / square * image
             size = team.sum(error @ error)
             if team.max(float(np.abs(error).max())) <= 1:
                 break
             found.append((direction / np.sqrt(square), image / np.sqrt(square)))
-        if T("DBG", 0): print(f"      reg {self._level:.0e} {self._margin:.0e} left {np.abs(error[:n]).max():.1e} {np.abs(error[n:]).max(initial=0):.1e} after {len(found)}")
         return solution[:n], solution[n:]
 
     def _times(self, dx: np.ndarray, dy: np.ndarray) -> np.ndarray:
@@ -77,13 +76,12 @@ class RegularisedSystem:
         bend = np.zeros(len(error))
         bend[:n], bend[n:] = self._rho * dx * self._weights[0], self._delta * dy * self._weights[1]
         sizes = [np.abs(part).max(initial=0.0) for part in (bend[:n], bend[n:], error - bend)]
-        primal, dual, rounding = self._team.max(np.array(sizes)) + T("A2", 0.01)
-        if T("DBG", 0): print(f"      bends {primal:.1e} {dual:.1e} rounding {rounding:.1e}")
-        self._level = _rebalanced(self._level, dual / primal, _LEAST, _MOST)
-        self._margin = _rebalanced(self._margin, T("A1", 1) * rounding / dual, T("ML", 3e-15), T("MM", 1e-8))
+        primal, dual, rounding = self._team.max(np.array(sizes)) + 0.01
+        self._rho = _rebalanced(self._rho, dual / primal, *_RHO_RANGE)
+        self._margin = _rebalanced(self._margin, rounding / dual, *_MARGIN_RANGE)
         self._is_judged = True
 
 
 def _rebalanced(value: float, ratio: float, least: float, most: float) -> float:
-    change = np.clip(np.nan_to_num(ratio, nan=np.inf) ** T("A3", 0.5), 1 / T("A4", 30), T("A4", 30))
+    change = np.clip(np.nan_to_num(ratio, nan=np.inf) ** 0.5, 1 / 30, 30)
     return float(np.clip(value * change, least, most))

@@ -8,9 +8,9 @@ from pmaxf.model.arrays import for_kernel
 from pmaxf.model.problem import Problem
 from pmaxf.parallel.compiled import at, kernel
 from pmaxf.rows.sampling import Distribution
-from pmaxf.ipm.formulation import T
 
 _MOST_COPIED_ENTRIES = 5_000_000
+_UNUSUAL_MOVE, _MOST_SCALE = 6.0, 10.0  # beside the median move, and beside the row's influence
 
 
 @dataclass(frozen=True)
@@ -25,20 +25,22 @@ class Draw:
     def joined(self, certain: np.ndarray) -> "Draw":
         positions = np.concatenate([self.positions, certain])
         order = np.argsort(positions, kind="stable")
-        return Draw(positions[order], np.concatenate([self.probability, np.ones(len(certain))])[order], self.is_corrected)
+        return Draw(
+            positions[order], np.concatenate([self.probability, np.ones(len(certain))])[order], self.is_corrected
+        )
 
 
 class Survey:
     """The state of all rows at `x`. Every method is collective.
 
-    `pull` is each soft row's dual if it stays on its present side: its weight, signed, when violated and zero otherwise.
+    `pull` is each soft row's dual if it stays on its present side: its signed weight when violated, else zero.
     `scale` is how far a row may be expected to move, in the units of its influence, and `distance` is from its nearer
     limit, over that scale. A hard or weightless row is infinitely distant.
     """
 
     def __init__(self, problem: Problem) -> None:
         self.problem, count = problem, len(problem.rows)
-        self._limits = tuple(map(for_kernel, (problem.b, problem.b_upper, problem.weights(np.inf))))
+        self._limits = for_kernel(problem.b), for_kernel(problem.b_upper), for_kernel(problem.weights(np.inf))
         self.x: np.ndarray | None = None
         self.activity, self.pull, self._change = np.zeros(count), np.zeros(count), np.empty(count)
         self.scale, self.distance = np.empty(count, np.float32), np.empty(count, np.float32)
@@ -54,7 +56,7 @@ class Survey:
         moves = np.abs(activity[some] - self.activity[some]) / (influence[some] + 1e-300)
         usual = Distribution(problem.team, moves).cutoff(problem.m / stride / 2)
         state = self.activity, self.pull, self._change, self.scale, self.distance
-        sums = _survey(activity, fraction, *self._limits, influence, 1 / (T("UN", 6) * usual), T("CAP", 10), *state)
+        sums = _survey(activity, fraction, *self._limits, influence, 1 / (_UNUSUAL_MOVE * usual), *state)
         cost, flips, violated = problem.team.sum(np.array(sums))
         self.x = x = x if self.x is None or fraction == 1 else self.x + fraction * (x - self.x)
         self.n_violated, self.objective = int(violated), problem.team.broadcast(float(cost + self._column_cost(x)))
@@ -118,7 +120,6 @@ def _survey(
     weights: np.ndarray,
     influence: np.ndarray,
     per_move: float,
-    cap: float,
     activity: np.ndarray,
     pull: np.ndarray,
     change: np.ndarray,
@@ -138,7 +139,7 @@ def _survey(
         flips += dual != pull[i]
         change[i], pull[i] = dual - pull[i], dual
         # A row that the step would move unusually far lies along a direction that the last sample missed.
-        scale[i] = size = min(max(influence[i], abs(move) * per_move), cap * influence[i])
+        scale[i] = size = min(max(influence[i], abs(move) * per_move), _MOST_SCALE * influence[i])
         distance[i] = abs(missing) / (size + 1e-300) if (weight > 0) & (weight < np.inf) else np.inf
     return cost, flips, violated
 

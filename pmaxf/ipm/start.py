@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pmaxf.ipm.formulation import Point, T
+from pmaxf.ipm.formulation import Point
 from pmaxf.ipm.kinks import Kinks
 from pmaxf.parallel.team import Team
 
@@ -25,8 +25,11 @@ def starting_point(kinks: Kinks, least_cost: float, x: np.ndarray | None, gain: 
         return None
     x = kinks.solve(np.zeros(kinks.n), kinks.target)[0] if x is None else x
     deficit, y = kinks.target - kinks.dot(x), np.zeros(len(theta))
-    mu = max((_COLD_MU if is_cold else T("MU", _WARM_MU)) * _upper_mean(team, np.abs(deficit[is_soft]) * width[is_soft]), 1e-12)
-    mu = max(min(mu, T("MG", 0.1) * gain / kinks.n), 1e-12)
+    mu = max(
+        (_COLD_MU if is_cold else _WARM_MU) * _upper_mean(team, np.abs(deficit[is_soft]) * width[is_soft]),
+        1e-12,
+    )
+    mu = max(min(mu, 0.1 * gain / kinks.n), 1e-12)
 
     hard = np.flatnonzero(~is_soft & ~kinks.is_equality)
     sign = np.where(np.isfinite(kinks.low[hard]), 1.0, -1.0)

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from pmaxf.ipm.choosers import HardRows, SoftRows, first_budget
-from pmaxf.ipm.formulation import T
 from pmaxf.ipm.screening import Draw, Survey
 from pmaxf.ipm.solution import Solution
 from pmaxf.model import optimality
@@ -99,7 +98,6 @@ def _confirmed(
         return None
     y, combined = survey.whole_duals(draw, solution.y)
     errors = optimality.optimality_errors(survey.problem, units, x, y, z, activity, combined, tolerance)
-    if T("DBW", 0): print(errors)
     if not errors.worst <= tolerance:
         return None
     figures = {"primal_residual": errors.primal, "dual_residual": errors.dual, "gap": errors.gap}

@@ -62,7 +62,7 @@ def take(values: np.ndarray, positions: np.ndarray, length: int) -> np.ndarray:
 
 def for_kernel(values: np.ndarray) -> np.ndarray:
     """A plain array for a kernel to read with `at`: a repeated value is passed once."""
-    return np.require(values[:1] if is_repeated(values) else values, np.float64, "CW")
+    return np.require(values[:1] if is_repeated(values) else values, np.float64, ["C", "W"])
 
 
 def refuse(wrong: np.ndarray, label: Callable[[int], str], message: str) -> None:

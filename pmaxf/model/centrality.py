@@ -66,7 +66,9 @@ def flatness_proof(problem: Problem, units: Units, x: np.ndarray, y: np.ndarray,
     leak = slack + np.abs(rows.combine(y) + z) @ (units.column + np.abs(x))
     if not on_inequalities > 0:
         return Proof(0.0, np.inf)
-    return problem.team.broadcast(Proof(float(on_inequalities / total), float(leak / on_inequalities / _FLAT_ALLOWANCE)))
+    return problem.team.broadcast(
+        Proof(float(on_inequalities / total), float(leak / on_inequalities / _FLAT_ALLOWANCE))
+    )
 
 
 def widening(problem: Problem, units: Units) -> Problem:

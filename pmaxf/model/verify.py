@@ -85,7 +85,7 @@ class _Audit:
 
     def checks(self) -> Iterator[Check]:
         problem, result, x = self.problem, self.result, self.result.x
-        yield Check("variables outside their bounds", np.sum(~((problem.lower <= x) & (x <= problem.upper))), 0)
+        yield Check("variables outside their bounds", int(np.sum(~((problem.lower <= x) & (x <= problem.upper)))), 0)
         yield Check("miscount of violated rows", abs(problem.team.sum(len(result.violated)) - result.n_violated), 0)
         if result.status.is_answer and result.status != Status.INFEASIBLE:
             violation = optimality.primal_error(problem, self.units, x, self.activity)
@@ -93,7 +93,7 @@ class _Audit:
         if result.task == "conflict":
             if result.status == Status.INFEASIBLE and result.certificate is not None:
                 yield self._listing(result.certificate != 0, np.ones(len(self.activity), bool))
-        elif result.task == "maxf" and result.status != Status.INFEASIBLE:
+        elif result.task == "maxf":
             yield from self._maxf()
         else:
             surely, possibly = (
@@ -122,6 +122,8 @@ class _Audit:
         result = self.result
         violated = violated_rows(self.problem, result.x, self.tolerance, self.activity)
         yield self._listing(violated, violated)
+        if result.status == Status.INFEASIBLE:
+            return
         weight = violated_weight(self.problem, violated)
         yield self._objective(weight, 0.0)
         bound = result.lower_bound or 0.0

@@ -31,9 +31,13 @@ def format_bytes(count: float) -> str:
 
 
 def _free_on_node() -> float:
-    megabytes = os.environ.get("SLURM_MEM_PER_NODE", "")
-    granted = int(megabytes) * 2**20 if megabytes.isdigit() and int(megabytes) else float("inf")
-    return min(psutil.virtual_memory().available, granted)
+    per_node, per_cpu, cpus = map(_slurm_number, ("SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU", "SLURM_CPUS_ON_NODE"))
+    return min(psutil.virtual_memory().available, (per_node or per_cpu * cpus) * 2**20 or float("inf"))
+
+
+def _slurm_number(name: str) -> int:
+    value = os.environ.get(name, "")
+    return int(value) if value.isdigit() else 0
 
 
 def _free_in_process() -> float:

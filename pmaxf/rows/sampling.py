@@ -49,7 +49,7 @@ def largest(team: Team, scores: np.ndarray, count: int) -> np.ndarray:
 
 
 def sample(team: Team, first_row: int, scores: np.ndarray, count: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """About `count` rows, each drawn with probability min(1, τ·score): their positions and probabilities. Collective."""
+    """Positions and probabilities of about `count` rows, each drawn with probability min(1, τ·score). Collective."""
     scores = np.asarray(scores, np.float32)
     counts = _histogram(team, scores)
     counts[0] = 0

@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+import scipy.optimize
+import scipy.sparse as sp
+
+import pmaxf
+from pmaxf import Problem
+from tests.oracle import highs_answer, random_lp, rebuilt, tall_problem
+
+
+def centre(problem, **settings):
+    result = pmaxf.center(problem, **settings)
+    assert pmaxf.verify(problem, result)
+    return result
+
+
+def test_a_box_has_its_middle():
+    result = centre(Problem(np.eye(3), [0, -4, 1e6], b_upper=[1, 2, 1e6 + 1e-2]))
+    assert result.x == pytest.approx([0.5, -1, 1e6 + 5e-3], abs=1e-7)
+    assert result.objective == pytest.approx(2 * np.log(0.5 * 3 * 5e-3), rel=1e-6)
+
+
+def test_a_simplex_has_its_centroid():
+    assert centre(Problem(-np.ones((1, 4)), -1.0, lower=0)).x == pytest.approx(np.full(4, 1 / 5))
+
+
+def test_a_weighted_simplex_given_by_an_equality():
+    sizes = np.array([1e-3, 1.0, 50.0, 1e4])
+    assert centre(Problem([sizes], 1.0, b_upper=1.0, lower=0)).x == pytest.approx(1 / (4 * sizes))
+
+
+def test_repeating_a_row_pushes_the_centre_away_and_weights_do_not():
+    assert centre(Problem([[1]] * 3 + [[-1]], [0, 0, 0, -1], weight=[0, 5, 1, 9])).x == pytest.approx([0.75])
+
+
+def test_empty_rows_and_columns_and_dependent_columns_are_ordinary():
+    result = centre(Problem([[1, 2, 0], [0, 0, 0], [0, 0, 0]], [0, 0, -1], b_upper=[4, np.inf, np.inf]))
+    assert result.status == "optimal"
+    assert result.x[0] + 2 * result.x[1] == pytest.approx(2)
+
+
+@pytest.mark.parametrize(
+    ("problem", "status"),
+    [
+        (Problem([[1, 1], [-1, -1]], [1, 0]), "infeasible"),
+        (Problem([[1, 1], [-1, -1]], [1, -1], lower=-5, upper=5), "no_interior"),
+        (Problem([[1, 1]], 0.0, b_upper=0.0, lower=0), "no_interior"),
+        (Problem([[1, 0], [0, 1], [-1, -1]], 0.0), "no_interior"),
+        (Problem([[1, 0], [0, 1]], 0.0, b_upper=[1, np.inf]), "unbounded"),
+    ],
+)
+def test_sets_without_a_centre(problem, status):
+    assert centre(problem).status == status
+
+
+def test_a_thin_set_is_not_flat():
+    result = centre(Problem([[1, 1], [-1, -1]], [1, -1 - 1e-5], lower=0))
+    assert (result.status, result.x) == ("optimal", pytest.approx([0.5, 0.5], abs=1e-4))
+
+
+def widest_slack(problem):
+    """By how much, up to 1, HiGHS can keep a point from every inequality and bound at once."""
+    A = sp.vstack([sp.csr_array(problem.A), sp.eye_array(problem.n)], format="csr")
+    low, high = np.r_[problem.b, problem.lower], np.r_[problem.b_upper, problem.upper]
+    is_open = (low < high) & ((abs(A).sum(axis=1) > 0) | ((low != 0) & (high != 0)))
+    rows = sp.vstack([sp.hstack([side * A, -1.0 * is_open[:, None]]) for side in (1, -1)])
+    last = np.eye(problem.n + 1)[-1]
+    return highs_answer(Problem(rows, np.r_[low, -high], c=last, upper=np.where(last, 1, np.inf), maximize=True))[1]
+
+
+def test_random_sets_get_the_status_that_highs_implies():
+    statuses = set()
+    for seed in range(120):
+        problem = random_lp(seed)
+        status = centre(problem).status
+        if highs_answer(rebuilt(problem, weight=None, c=None))[0] == "infeasible":
+            assert status == "infeasible", seed
+        else:
+            assert status in (("optimal", "unbounded") if widest_slack(problem) > 1e-7 else ("no_interior",)), seed
+        statuses.add(status)
+    assert len(statuses) == 4
+
+
+def test_a_tall_centre_matches_a_general_optimiser():
+    problem = tall_problem("polytope", m=20_000)
+    A, b = problem.A, problem.b
+    root = scipy.optimize.root(lambda x: A.T @ (1 / (A @ x - b)), np.zeros(problem.n), tol=1e-12)
+    assert centre(problem).x == pytest.approx(root.x, abs=1e-8)
+    assert centre(problem, start=np.full(problem.n, 50.0)).x == pytest.approx(root.x, abs=1e-8)

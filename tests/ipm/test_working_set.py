@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+
+import pmaxf
+from pmaxf import Problem
+from tests.oracle import TALL_KINDS, highs_answer, rebuilt, tall_problem
+
+
+def iterated_on_all_rows(result):
+    return any(step.phase == "iteration" for step in result.history)
+
+
+@pytest.mark.parametrize("kind", TALL_KINDS)
+def test_the_working_set_finds_the_optimum_of_all_rows(kind):
+    problem = tall_problem(kind, m=20_000)
+    fast, plain = pmaxf.solve(problem), pmaxf.solve(problem, working_set=False)
+    assert fast.status == plain.status == "optimal"
+    assert fast.objective == pytest.approx(plain.objective, rel=1e-7)
+    assert pmaxf.verify(problem, fast)
+    assert iterated_on_all_rows(plain) and not iterated_on_all_rows(fast)
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "mixed", "polytope"])
+def test_it_agrees_with_highs(kind):
+    problem = tall_problem(kind, m=4600, n=4)
+    assert pmaxf.solve(problem).objective == pytest.approx(highs_answer(problem)[1], rel=1e-7)
+
+
+def test_it_falls_back_when_most_rows_meet_at_the_optimum():
+    rng = np.random.default_rng(0)
+    labels = np.where(rng.random(8000) < 0.9, 1.0, -1.0)
+    A = np.column_stack([np.ones(8000), rng.normal(size=(8000, 4))]) * labels[:, None]
+    result = pmaxf.elastic(Problem(A, 1.0))
+    assert result.objective == pytest.approx(2 * np.sum(labels < 0), rel=1e-7)  # the constant classifier
+
+
+def test_one_row_that_no_sample_holds_can_bound_or_break_the_problem():
+    rng = np.random.default_rng(0)
+    A = np.column_stack([np.ones(9000), rng.normal(size=(9000, 3))])
+    cone = Problem(A, -1.0, c=[-1, 0, 0, 0])
+    stopped = rebuilt(cone, b_upper=np.where(np.arange(9000) == 7777, 5.0, np.inf))
+    broken = rebuilt(stopped, upper=[-2, 0, 0, 0], lower=[-9, 0, 0, 0])
+    for problem in (cone, stopped, broken):
+        result, (status, objective) = pmaxf.solve(problem), highs_answer(problem)
+        assert result.status == status and pmaxf.verify(problem, result)
+        assert status != "optimal" or result.objective == pytest.approx(objective, rel=1e-7)
+
+
+def test_weighted_rows_can_be_unbounded():
+    problem = tall_problem("gaussian")
+    problem = rebuilt(problem, c=np.full(problem.n, 1e4))
+    result = pmaxf.solve(problem)
+    assert result.status == "unbounded" and pmaxf.verify(problem, result)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int8, bool])
+def test_a_stored_dtype_gives_the_answer_of_its_values(dtype):
+    problem = tall_problem("tied")
+    A = problem.A.astype(dtype)
+    stored, widened = (pmaxf.elastic(rebuilt(problem, A=matrix)) for matrix in (A, A.astype(float)))
+    assert stored.objective == pytest.approx(widened.objective, rel=1e-8)
+
+
+def test_a_start_at_the_optimum_is_confirmed():
+    problem = tall_problem("gaussian")
+    cold = pmaxf.solve(problem)
+    assert pmaxf.solve(problem, start=cold).objective == pytest.approx(cold.objective, rel=1e-8)

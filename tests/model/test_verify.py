@@ -1,0 +1,49 @@
+"""`verify` must reject each kind of false claim."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import pmaxf
+from pmaxf import Problem, Status
+
+LP = Problem([[1, 2], [3, 1], [1, 0]], [4, 6, 9], weight=[np.inf, np.inf, 0.1], c=[1, 1], lower=0)
+INFEASIBLE = Problem([[1, 1], [-1, -1], [1, 0]], [2, -1, 0])
+UNBOUNDED = Problem([[1, -1]], 0.0, c=[-1, 0], lower=0)
+SQUARE = Problem(np.eye(2), 0.0, b_upper=1.0)
+FLAT = Problem([[1, 1], [-1, -1], [1, 0]], [1, -1, -7], lower=-9, upper=9)
+
+
+@pytest.mark.parametrize(
+    ("task", "problem", "forgery"),
+    [
+        ("solve", LP, lambda r: {"objective": r.objective - 1e-5}),
+        ("solve", LP, lambda r: {"x": r.x - 1e-5, "objective": r.objective - 1.9e-5}),
+        ("solve", LP, lambda r: {"x": r.x + 1, "objective": r.objective + 1.9}),
+        ("solve", LP, lambda r: {"y": r.y * 1.0001}),
+        ("solve", LP, lambda r: {"y": None}),
+        ("solve", LP, lambda r: {"violated": np.array([0])}),
+        ("solve", LP, lambda r: {"n_violated": 0}),
+        ("solve", LP, lambda r: {"x": np.full(2, np.nan)}),
+        ("solve", LP, lambda r: {"status": Status.INFEASIBLE, "certificate": r.y}),
+        ("solve", INFEASIBLE, lambda r: {"certificate": -r.certificate}),
+        ("solve", INFEASIBLE, lambda r: {"certificate": np.array([1.0, 0.999, 0.0])}),
+        ("solve", INFEASIBLE, lambda r: {"certificate": np.zeros(3)}),
+        ("solve", UNBOUNDED, lambda r: {"certificate": np.array([0.0, 1.0])}),
+        ("solve", UNBOUNDED, lambda r: {"x": np.array([0.0, 1.0])}),
+        ("center", SQUARE, lambda r: {"x": r.x + 1e-5}),
+        ("center", FLAT, lambda r: {"certificate": np.array([0.0, 0.0, 1.0])}),
+        ("maxf", INFEASIBLE, lambda r: {"violated": np.array([], int), "n_violated": 0, "objective": 0.0}),
+        ("maxf", INFEASIBLE, lambda r: {"status": Status.OPTIMAL}),
+    ],
+)
+def test_a_forged_result_fails(task, problem, forgery):
+    result = getattr(pmaxf, task)(problem, method="paper")
+    assert pmaxf.verify(problem, result)
+    assert not pmaxf.verify(problem, replace(result, **forgery(result)))
+
+
+def test_the_result_of_another_problem_is_refused():
+    with pytest.raises(ValueError, match="the problem that it was solved from"):
+        pmaxf.verify(SQUARE, pmaxf.solve(LP))
