@@ -44,7 +44,9 @@ def random_lp(seed):
     weight = np.where(rng.random(m) < rng.choice([0, 0.5, 1]), rng.choice([0, 0.5, 1, 7], m), np.inf)
     c = rng.integers(-3, 4, n) * (rng.random(n) < 0.8)
     A = sp.csr_array(A) if rng.integers(2) else A
-    return Problem(A, b, b_upper=b_upper, weight=weight, c=c, offset=3, maximize=rng.integers(2), lower=lower, upper=upper)
+    return Problem(
+        A, b, b_upper=b_upper, weight=weight, c=c, offset=3, maximize=rng.integers(2), lower=lower, upper=upper
+    )
 
 
 def tall_problem(kind, m=6000, n=6, seed=0):
@@ -75,7 +77,18 @@ def tall_problem(kind, m=6000, n=6, seed=0):
     return Problem(A, b, b_upper=b + 3 * (np.arange(m) % 2), weight=1.0)
 
 
-TALL_KINDS = ("gaussian", "heavy", "rare", "tied", "duplicated", "sorted", "sparse", "nearly separable", "polytope", "mixed")
+TALL_KINDS = (
+    "gaussian",
+    "heavy",
+    "rare",
+    "tied",
+    "duplicated",
+    "sorted",
+    "sparse",
+    "nearly separable",
+    "polytope",
+    "mixed",
+)
 
 
 def rebuilt(problem, rows=slice(None), comm=None, **changes):

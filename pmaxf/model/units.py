@@ -35,16 +35,16 @@ def natural_units(problem: Problem, quick: bool = False) -> Units:
     """`weight` must be explicit. `quick` spares a large tall matrix any further pass. Collective."""
     rows, team = problem.rows, problem.team
     is_tall = problem.m >= 10 * problem.n and rows.entries > 50_000
-    if is_tall or (rows.entries > 2_000_000 and _fill(problem) > 0.2):
+    if is_tall or (rows.entries > 2_000_000 and rows.column_fill.mean() > 0.2):
         # Every column meets many rows, so alternate norms settle at once.
-        column, row = 1 / _or_one(rows.column_norms), rows.influence
-        sweeps = 0 if quick else 2
+        column, row = rows.column_fill / _or_one(rows.column_norms), rows.balanced_sizes
+        sweeps, column_sums = 0 if quick else 2, rows.column_fill
     else:
         column = _geometric_column_units(problem)
-        row, sweeps = rows.dot(column, absolute=True), 1
+        row, sweeps, column_sums = rows.dot(column, absolute=True), 1, np.ones(problem.n)
     for _ in range(sweeps):
         norms = rows.combine(1 / _or_one(row), absolute=True)
-        column = np.where(norms > 0, 1 / _or_one(norms), column)
+        column = np.where(norms > 0, column_sums / _or_one(norms), column)
         row = rows.dot(column, absolute=True)
 
     some = slice(None, None, 1 + problem.m // _SAMPLE)
@@ -66,10 +66,6 @@ def natural_units(problem: Problem, quick: bool = False) -> Units:
     if not row.all():
         row = np.where(row > 0, row, _or_one(_nearer_limit(problem.b, problem.b_upper)))
     return Units(row, team.broadcast_into(column), present[0], min(present))
-
-
-def _fill(problem: Problem) -> float:
-    return problem.team.sum(problem.rows.pattern_dot(np.ones(problem.n)).sum()) / (problem.m * problem.n)
 
 
 def _geometric_column_units(problem: Problem) -> np.ndarray:

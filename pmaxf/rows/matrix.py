@@ -81,6 +81,23 @@ class Rows:
         norms = self.column_norms
         return self.dot(np.divide(1.0, norms, out=np.zeros(self.n), where=norms > 0), absolute=True)
 
+    @cached_property
+    def column_fill(self) -> np.ndarray:
+        """The share of each column that is not zero; taken as one if a sample finds all well filled. Collective."""
+        stride = 1 + self.m // 1000
+        for rows in (self.view(np.arange(-self.first % stride, len(self), stride)), self):
+            fill = self.team.sum(rows._combine(np.ones(len(rows)), kernels.PATTERN)) / max(rows.m, 1)
+            if fill.min() > 0.25:
+                return np.ones(self.n)
+        return fill
+
+    @cached_property
+    def balanced_sizes(self) -> np.ndarray:
+        """Each row's 1-norm once the nonzeros of every column have the same mean size. Collective on first use."""
+        if self.column_fill.min() == 1:
+            return self.influence
+        return self.dot(self.column_fill / np.where(self.column_norms > 0, self.column_norms, 1.0), absolute=True)
+
     def dot(self, x: np.ndarray, absolute: bool = False) -> np.ndarray:
         """A·x, or |A|·x, for this rank's rows."""
         return self._dot(x, kernels.MAGNITUDES if absolute else kernels.VALUES)

@@ -49,7 +49,9 @@ def test_an_open_cone_is_centred_at_a_finite_distance():
 
 
 def test_opposed_rows_hold_exactly_while_the_rest_are_centred():
-    result = paper(Problem([[1, 0, 0], [-1, 0, 0], [0, 0.1, 0.3], [0, -0.1, -0.3]], [0, 0, 0.7, -0.7], lower=-1, upper=9))
+    result = paper(
+        Problem([[1, 0, 0], [-1, 0, 0], [0, 0.1, 0.3], [0, -0.1, -0.3]], [0, 0, 0.7, -0.7], lower=-1, upper=9)
+    )
     assert result.n_violated == 0 and result.x[0] == 0
     assert np.all((result.x[1:] > -0.5) & (result.x[1:] < 8.5))
 

@@ -31,7 +31,8 @@ def test_netlib_infeasibility_is_proved(shared):
 
 
 @pytest.mark.parametrize(
-    ("name", "optimum", "most_violated"), [("tm_stat12_68p", 63.6217588262, 2660), ("baker_eij_20let", 1.30395426998e-3, 430)]
+    ("name", "optimum", "most_violated"),
+    [("tm_stat12_68p", 63.6217588262, 2660), ("baker_eij_20let", 1.30395426998e-3, 430)],
 )
 def test_protein_systems(shared, name, optimum, most_violated):
     problem = pmaxf.read(next((shared / "data" / "maxfs" / "protein").glob(f"{name}.*")))

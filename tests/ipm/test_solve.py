@@ -123,7 +123,11 @@ def test_no_rows():
 
 @pytest.mark.parametrize(
     ("settings", "status"),
-    [({"max_iterations": 1}, "iteration_limit"), ({"time_limit": 0}, "time_limit"), ({"callback": lambda _: True}, "interrupted")],
+    [
+        ({"max_iterations": 1}, "iteration_limit"),
+        ({"time_limit": 0}, "time_limit"),
+        ({"callback": lambda _: True}, "interrupted"),
+    ],
 )
 def test_a_stopped_run_says_why_and_keeps_a_point(settings, status):
     rng = np.random.default_rng(0)

@@ -65,3 +65,10 @@ def test_a_start_at_the_optimum_is_confirmed():
     problem = tall_problem("gaussian")
     cold = pmaxf.solve(problem)
     assert pmaxf.solve(problem, start=cold).objective == pytest.approx(cold.objective, rel=1e-8)
+
+
+def test_a_row_in_a_rare_column_gets_no_wider_tolerance():
+    A = np.column_stack([np.random.default_rng(0).normal(size=(200_000, 2)), np.zeros(200_000)])
+    b = np.full(200_000, -1.0)
+    A[:2], b[:2] = [[0, 0, 1], [0, 0, -1]], [1.0, -0.9999]
+    assert pmaxf.solve(Problem(A, b)).status == "infeasible"

@@ -35,7 +35,11 @@ def test_bad_input_is_named(arguments, message):
 
 @pytest.mark.parametrize(
     ("settings", "message"),
-    [({"tolerence": 1e-6}, "Did you mean 'tolerance'"), ({"time_limit": -1}, "from 0"), ({"start": [1]}, "each column")],
+    [
+        ({"tolerence": 1e-6}, "Did you mean 'tolerance'"),
+        ({"time_limit": -1}, "from 0"),
+        ({"start": [1]}, "each column"),
+    ],
 )
 def test_bad_settings_are_named(settings, message):
     with pytest.raises(ValueError, match=message):
@@ -47,7 +51,7 @@ def test_the_matrix_is_kept_as_stored_and_left_unchanged():
     stored.flags.writeable = False
     problem = Problem(stored, 1.0)
     assert pmaxf.elastic(problem).status == "optimal"
-    assert problem.A is stored
+    assert np.shares_memory(problem.A, stored) and problem.A.dtype == np.int8
 
 
 def test_repeated_sparse_entries_are_added_without_wrapping():

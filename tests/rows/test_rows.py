@@ -10,7 +10,9 @@ from tests.mpi import on_ranks, uneven_share
 
 
 @pytest.mark.parametrize("threads", [1, 3])
-@pytest.mark.parametrize(("store", "fill"), [(np.asarray, 1.0), (np.float16, 1.0), (sp.csr_array, 0.5), (sp.csr_array, 0.05)])
+@pytest.mark.parametrize(
+    ("store", "fill"), [(np.asarray, 1.0), (np.float16, 1.0), (sp.csr_array, 0.5), (sp.csr_array, 0.05)]
+)
 def test_products_match_numpy(store, fill, threads):
     rng = np.random.default_rng(0)
     A = rng.integers(-9, 9, (90_000, 30)) * (rng.random((90_000, 30)) < fill) / 4
