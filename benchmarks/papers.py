@@ -83,7 +83,7 @@ def secondary(data, folder):
         row(name, measure(method, "accuracy"), measure(method, "lead") if "lead" in method.values else "")
     truth, owners = np.concatenate([model.states.truth(one) for one in blind]), Chains(blind).owner
     ours = np.concatenate([one.probabilities.argmax(axis=1) for one in model.predict(blind)]) == truth
-    jnet = np.concatenate([one.predictions["JNet"].argmax(axis=1) for one in blind]) == truth
+    jnet = np.concatenate([one.predictions["JNETPRED"].argmax(axis=1) for one in blind]) == truth
     row("JNet, as published", by_protein(jnet, owners), by_protein(ours.astype(int) - jnet, owners))
     figures = evaluation.figures
     print(f"\nSOV {percent(figures['sov'], figures['sov_interval'])}; {figures}")

@@ -87,7 +87,8 @@ class SecondaryModel(ResidueModel):
         return np.stack([softmax(mean_logits(copies, inputs), axis=1) for copies in self.networks_] + given, axis=1)
 
     def _combine(self, base: np.ndarray, truth: np.ndarray, team: Team) -> ConsensusClassifier:
-        consensus = self._new_consensus(equations=(5, 6), vote_margin=1.0, class_order=(0, 1, 2)).fit(base, truth)
+        consensus = self._new_consensus(equations=(5, 6), bias=False, vote_margin=1.0, class_order=(0, 1, 2))
+        consensus.fit(base, truth)
         margins = [odds / consensus.sharpness_ for odds in _CLOSE_LOG_ODDS]
         right = [np.count_nonzero(consensus.set_params(vote_margin=one).predict(base) == truth) for one in margins]
         return consensus.set_params(vote_margin=margins[team.sum(np.array(right)).argmax()])

@@ -127,6 +127,7 @@ def test_predictors_outputs_come_in_the_order_helix_strand_coil(tmp_path):
     found = read(tmp_path, {"all.fa": PLAIN, "a.ss2": SS2, "a.jnet": JNET, "own.csv": OWN})[0].predictions
     usual = [[0.375, 0.125, 0.5]] * len(A)
     expected = {"PSIPRED": usual, "JNet": usual, "mine": usual, "JNETHMM": [[0, 1, 0]] * len(A)}
+    expected["JNETPRED"] = [[0, 0, 1]] * len(A)
     assert {name: table.tolist() for name, table in found.items()} == expected
 
 

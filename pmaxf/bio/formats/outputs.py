@@ -11,7 +11,7 @@ from pmaxf.errors import InputError
 
 _PROFILE_HEADER = re.compile(r"[A-Z](\s+[A-Z]){19}((\s+[A-Z]){20})?")
 _RESIDUE_LINE = re.compile(r"(\d+)\s+([A-Za-z*])\s*(.*)")
-_JNET_CALLS = ("JNETHMM", "JNETPSSM")
+_JNET_CALLS = ("JNETPRED", "JNETHMM", "JNETPSSM")
 
 
 def is_profile(head: list[str]) -> bool:
@@ -53,7 +53,7 @@ def is_jnet(head: list[str]) -> bool:
 
 
 def read_jnet(text: Text) -> Part:
-    """JNet's probabilities, and the calls of its two networks."""
+    """JNet's probabilities, its final calls, and those of its two networks."""
     lines = {
         name.upper(): cells.rstrip(",").split(",") for name, _, cells in (one.partition(":") for one in text.lines)
     }
