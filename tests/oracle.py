@@ -62,7 +62,7 @@ def tall_problem(kind, m=6000, n=6, seed=0):
     elif kind == "duplicated":
         A, noise = A[np.arange(m) % 100], noise[np.arange(m) % 100]
     elif kind == "sorted":
-        A, noise = A[np.argsort(A[:, 0])], np.sort(noise)
+        A, noise = A[np.argsort(noise)], np.sort(noise)
     elif kind == "sparse":
         A = sp.csr_array(A * (rng.random((m, n)) < 0.3))
     elif kind == "nearly separable":

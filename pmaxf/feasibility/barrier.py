@@ -134,8 +134,10 @@ class Barrier:
 def _minimum_between(derivatives: Callable[[float], np.ndarray], low: float, high: float, length: float) -> float:
     """Nearly minimise a barrier on a line whose finite ends are poles, by Newton steps that allow for the poles."""
     poles = low, high
-    if not low < length < high:  # take the middle of the part ahead, or twice the nearer end
-        length = max(2 * high, (low + high) / 2) if high <= 0 else min((max(low, 0.0) + high) / 2, 2 * max(low, 0.0) + 1)
+    if not low < length < high:  # try a point well inside
+        length = (
+            max(2 * high, (low + high) / 2) if high <= 0 else min((max(low, 0.0) + high) / 2, 2 * max(low, 0.0) + 1)
+        )
     for _ in range(60):
         first, second = derivatives(length)
         if not first**2 > 1e-2 * second * (min(1.0, second * length**2) or 1.0):
