@@ -6,6 +6,7 @@ import resource
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -82,11 +83,14 @@ def secondary(data, folder):
     for name, method in evaluation.methods.items():
         row(name, measure(method, "accuracy"), measure(method, "lead") if "lead" in method.values else "")
     truth, owners = np.concatenate([model.states.truth(one) for one in blind]), Chains(blind).owner
+    began = time.process_time()
     ours = np.concatenate([one.probabilities.argmax(axis=1) for one in model.predict(blind)]) == truth
+    rate = len(truth) / (time.process_time() - began)
     jnet = np.concatenate([one.predictions["JNETPRED"].argmax(axis=1) for one in blind]) == truth
     row("JNet, as published", by_protein(jnet, owners), by_protein(ours.astype(int) - jnet, owners))
     figures = evaluation.figures
-    print(f"\nSOV {percent(figures['sov'], figures['sov_interval'])}; {figures}")
+    print(f"\nSOV {percent(figures['sov'], figures['sov_interval'])}; {rate:,.0f} residues predicted a CPU second")
+    print(f"Calibration error {figures['calibration_error']:.1%}; median margin {figures['median_margin']:.2f}")
     write_report(folder / "secondary.png", evaluation)
     print(f"Figure 1 is {folder / 'secondary-margins.png'}")
 

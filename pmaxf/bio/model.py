@@ -19,14 +19,13 @@ from pmaxf.bio.smoothing import RunningMean, SecondLevel
 from pmaxf.bio.states import States
 from pmaxf.bio.training import Training, checked
 from pmaxf.errors import InputError
-from pmaxf.learn.base import check_choice
+from pmaxf.learn.base import check_choice, check_number
 from pmaxf.learn.baselines import Baselines
 from pmaxf.learn.consensus import ConsensusClassifier
 from pmaxf.learn.evaluation import Evaluation, Prediction
 from pmaxf.learn.fitting import METHODS
 from pmaxf.learn.margins import class_scores
 from pmaxf.model.log import Log
-from pmaxf.model.settings import Settings
 from pmaxf.parallel.memory import require_memory
 from pmaxf.parallel.team import Team
 from pmaxf.parallel.threads import blas_threads, core_share
@@ -137,7 +136,8 @@ class ResidueModel:
             raise InputError(f"seed is {self.seed!r}; give a whole number from 0 to {2**32 - 1}.")
         check_choice("coefficients", self.coefficients, ("shared", "per_class", "full"))
         check_choice("method", self.method, METHODS)
-        Settings(time_limit=self.time_limit)
+        if self.time_limit is not None:
+            check_number("time_limit", self.time_limit)
 
     def _check_fitted(self) -> None:
         if not hasattr(self, "digests_"):

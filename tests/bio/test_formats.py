@@ -139,6 +139,7 @@ def test_predictors_outputs_come_in_the_order_helix_strand_coil(tmp_path):
         ({"a": f"{A}\n{LA}\n{B}\n{LB}C\n"}, "'a_2' has 16 residues but 17 labels"),
         ({"a": f"{A}\n{LA}\n{B}\n"}, "Sequence 2 .* not followed"),
         ({"a": f"{A}\n{B}\n"}, "no header"),
+        ({"a": ">gene\n" + "ATGGCC" * 9}, "'gene' is DNA"),
         ({"a": f">a\n{A}\n>a\n{B}"}, "'a' appears twice.*sequence"),
         ({"a": PLAIN, "b": f">a\n{LA}\n>c\n{LB}"}, "'c' in .* has no sequence"),
         ({"a": f">a\n{LA * 2}"}, "has no sequence; add a FASTA"),

@@ -50,7 +50,13 @@ def read_proteins(*paths: PathLike, select: str | None = None, skipped: list[str
             proteins.append(Protein(name, description=description, **fields))
     if not proteins:
         raise InputError("Every protein was skipped." if skipped else f"No header contains {select!r}.")
+    if len(proteins[0]) > 40 and all(_is_nucleic(protein.sequence) for protein in proteins):
+        raise InputError(f"{proteins[0].name!r} is DNA or RNA, not a protein; translate it first.")
     return proteins
+
+
+def _is_nucleic(sequence: str) -> bool:
+    return len(letters := set(sequence)) > 3 and letters <= set("ACGTUN")
 
 
 def _parts(text: Text) -> Iterator[Part]:
