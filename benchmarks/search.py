@@ -1,6 +1,6 @@
 """The MaxF search beside its peers, with default settings on one core. Every count is recounted from its x.
 
-    python -m benchmarks.search [small] [proteins] [broadcasting] [planted] [proved] [netlib]
+python -m benchmarks.search [small] [proteins] [broadcasting] [planted] [proved] [netlib]
 """
 
 import csv
@@ -33,7 +33,9 @@ def theirs(peer, problem, *arguments):
 
 
 def files(folder):
-    return [(path.name.split(".")[0], pmaxf.read(path)) for path in sorted((shared_folder() / "data" / folder).iterdir())]
+    return [
+        (path.name.split(".")[0], pmaxf.read(path)) for path in sorted((shared_folder() / "data" / folder).iterdir())
+    ]
 
 
 def small():

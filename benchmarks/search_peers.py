@@ -67,7 +67,9 @@ def big_m(problem, seconds=np.inf):
         blocks.append(sp.hstack([sign * A, sp.diags_array(np.where(soft & (big > 0), big, 0.0))], format="csr")[rows])
         lows.append(sign * limit[rows])
         highs_.append(np.full(len(rows), np.inf))
-    highs = _model(sp.vstack(blocks), np.concatenate(lows), np.concatenate(highs_), problem, 1, np.where(soft, weight, 0))
+    highs = _model(
+        sp.vstack(blocks), np.concatenate(lows), np.concatenate(highs_), problem, 1, np.where(soft, weight, 0)
+    )
     binaries = np.arange(problem.n, problem.n + problem.m, dtype=np.int32)
     highs.changeColsIntegrality(problem.m, binaries, np.full(problem.m, highspy.HighsVarType.kInteger))
     highs.setOptionValue("mip_rel_gap", 0.0)

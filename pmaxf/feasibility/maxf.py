@@ -6,6 +6,7 @@ import numpy as np
 
 from pmaxf.feasibility.paper import best_multiple, centre_and_gain
 from pmaxf.feasibility.search.driver import search
+from pmaxf.feasibility.search.simplex import MOST_COLUMNS
 from pmaxf.ipm.optimize import optimize
 from pmaxf.ipm.solution import Solution
 from pmaxf.model import optimality
@@ -14,6 +15,9 @@ from pmaxf.model.result import Result, Status
 from pmaxf.model.run import Callback, Run, checked_start, running
 from pmaxf.model.units import natural_units
 from pmaxf.model.violation import violated_rows, violated_weight
+
+_HUGE_ENTRIES = 3e7
+_UNSETTLED = 1e-4
 
 
 def maxf(
@@ -35,15 +39,34 @@ def maxf(
             violated = violated_rows(stated, first.x, run.settings.tolerance)
             proof = {"certificate": first.certificate, "z": first.z}
             return run.finish(problem, "maxf", first.status, violated, x=first.x, objective=np.inf, **proof)
-        began = run.seconds
         scaled = best_multiple(stated, first.x)
-        x = centre_and_gain(stated, scaled, run)
         if run.settings.method == "paper":
-            return _report(stated, run, x, lower_bound=0.0)
-        centring = problem.team.max(min(2 * (run.seconds - began) + 0.1, (run.settings.time_limit or 0.0) / 3))
-        with run.phase("search"):
-            found, lower_bound = search(stated, run, [x, scaled], reserve=centring)
-        return _report(stated, run, x if found is x else centre_and_gain(stated, found, run), lower_bound)
+            return _report(stated, run, centre_and_gain(stated, scaled, run), lower_bound=0.0)
+        return _report(stated, run, *_search_and_centre(stated, run, scaled))
+
+
+def _search_and_centre(problem: Problem, run: Run, origin: np.ndarray) -> tuple[np.ndarray, float]:
+    """The centred best point, and the lower bound.
+
+    The search starts from the paper's answer, and so cannot end worse. On a huge tall system that answer takes longer
+    than the whole search, so there it is made last, and only if centring shows that the search had not settled.
+    """
+
+    def weight(x: np.ndarray) -> float:
+        return violated_weight(problem, violated_rows(problem, x, run.settings.tolerance))
+
+    is_huge = problem.rows.entries > _HUGE_ENTRIES and problem.n <= MOST_COLUMNS and problem.m > 100 * problem.n
+    x = origin if is_huge else centre_and_gain(problem, origin, run)
+    reserve = problem.team.max(min((5 if is_huge else 1.5) * run.seconds + 0.1, (run.settings.time_limit or 0.0) / 3))
+    with run.phase("search"):
+        found, lower_bound = search(problem, run, [x, origin], reserve)
+    if found is x and not is_huge:
+        return x, lower_bound
+    x = centre_and_gain(problem, found, run)
+    if is_huge and found is not origin and weight(x) < (1 - _UNSETTLED) * weight(found):
+        with run.quietly():
+            x = min(x, centre_and_gain(problem, origin, run), key=weight)
+    return x, lower_bound
 
 
 def _first_point(problem: Problem, run: Run, start: np.ndarray | None) -> Solution:

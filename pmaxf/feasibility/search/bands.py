@@ -32,7 +32,7 @@ class BandSearch:
         self._origin, self._violated_there = origin, violated_rows(best.problem, origin, best.tolerance)
         self.problem = problem = best.problem
         self.team, self.size = problem.team, band_size(problem.n)
-        self.can_restart = self.team.sum(int(self._violated_there.sum())) <= self.size / 2
+        self.has_few_violated = self.team.sum(int(self._violated_there.sum())) <= self.size / 2
         self.step_work = pivot_work(self.size, problem.n, self.size * problem.rows.entries / problem.m)
 
     def polishing(self) -> Work:

@@ -1,10 +1,12 @@
 """`search`: run the moves until the answer is proved, the work stops paying, or the time is up."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 
 import numpy as np
 
 from pmaxf.feasibility.search.bound import hopeless_rows
+from pmaxf.feasibility.search.budget import Budget
 from pmaxf.feasibility.search.gathering import best_of_ranks, gathered
 from pmaxf.feasibility.search.incumbent import Incumbent
 from pmaxf.feasibility.search.plan import is_small, plan
@@ -13,8 +15,6 @@ from pmaxf.model.problem import Problem
 from pmaxf.model.run import Run
 from pmaxf.model.violation import violated_weight
 
-_PATIENCE = 3.0  # the search may last this many times as long as it took to make its last real gain
-_REAL_GAIN = 2e-4
 _QUIET_SECONDS = 2.0  # the longest gap between records, which are what checkpoints save
 
 
@@ -34,31 +34,27 @@ def search(problem: Problem, run: Run, starts: Sequence[np.ndarray], reserve: fl
         return best.x, best.bound
 
     mine = Incumbent(gathered(problem), run, best.x) if team.size > 1 and is_small(problem) else best
-    work, last_gain = run.state.get("work", 0.0), run.state.get("last gain", 0.0)
-    own_rng = np.random.default_rng([run.settings.seed, int(work), 1 + team.rank])
-    rng = np.random.default_rng([run.settings.seed, int(work), 0]) if mine is best else own_rng
-    stage, least_work, most_work = plan(mine, starts[-1], rng, own_rng)
-    recorded = milestone = best.weight
-    recorded_at = run.seconds
+    budget = Budget(**run.state.get("budget", {}))
+    own_rng = np.random.default_rng([run.settings.seed, int(budget.work), 1 + team.rank])
+    rng = np.random.default_rng([run.settings.seed, int(budget.work), 0]) if mine is best else own_rng
+    moves = plan(mine, starts[-1], rng, own_rng)
+    least_work, most_work = team.max(np.array([moves.least_work, moves.most_work]))
+    recorded, recorded_at = best.weight, run.seconds
     while not best.is_proved and not run.should_stop():
         now, quiet = team.max(np.array([run.seconds, run.seconds - recorded_at]))
-        if limit is None or limit == np.inf:
-            if work >= min(most_work, max(least_work, _PATIENCE * last_gain)):
-                break
-        elif now >= limit - reserve:
+        if budget.is_spent(least_work, most_work) if limit in (None, np.inf) else now + reserve >= limit:
             break
-        done, ended = advance(stage, min(SLICE / 2, max(work / 4, 1e6)))
+        is_opening = budget.opening is None
+        done, ended = advance(moves.opening if is_opening else moves.rest, min(SLICE / 2, max(budget.work / 4, 1e6)))
         done, going = team.max(np.array([done, not ended], np.float64))
-        work += float(done)
         if mine is not best:
             _share(best, mine)
-        if best.weight < milestone * (1 - _REAL_GAIN):
-            milestone, last_gain = best.weight, work
-        run.state |= {"work": work, "last gain": last_gain, "lower bound": float(best.bound)}
+        budget.add(float(done), best.weight, ended=not going)
+        run.state |= {"budget": asdict(budget), "lower bound": float(best.bound)}
         if best.weight < recorded or quiet > _QUIET_SECONDS:
             run.record("search", best.x, objective=best.weight, n_violated=team.sum(int(best.violated.sum())))
             recorded, recorded_at = best.weight, run.seconds
-        if not going:
+        if not going and not is_opening:
             break
     return best.x, float(best.bound)
 

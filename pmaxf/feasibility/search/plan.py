@@ -16,10 +16,11 @@ from pmaxf.feasibility.search.vertices import VertexSearch
 from pmaxf.feasibility.search.work import Work, interleave, newton_work, pass_work
 from pmaxf.model.problem import Problem
 
-_MOST_WORK = 8e10  # about ten seconds
+_LEAST_WORK, _MOST_WORK = 5e8, 8e10  # about a tenth of a second, and ten seconds
 _MOST_COPIED_ENTRIES = 1e6
 _MOST_PIVOT_WORK = 4e5  # on all rows; above it, on a band of them
 _PIVOTS = 1.2e5  # before the search may give up
+_RESTART_PIVOTS = 120  # for each column
 _SPARSE_FILL = 0.3
 
 _Moves = tuple[Iterable[float], list[tuple[Work, float]], float]
@@ -27,8 +28,10 @@ _Moves = tuple[Iterable[float], list[tuple[Work, float]], float]
 
 
 class Plan(NamedTuple):
-    stage: Work
+    opening: Work
+    rest: Work
     least_work: float
+    """After the opening."""
     most_work: float
 
 
@@ -53,8 +56,7 @@ def plan(best: Incumbent, origin: np.ndarray, rng: np.random.Generator, own_rng:
         opening, stages, least = _tall(best, origin, rng, own_rng)
     if is_alone and m > n and _suits_sweeps(problem):
         stages.append((sweeping(best, own_rng), 2.0))
-    stage = chain(opening, interleave(stages, lambda: best.weight))
-    return Plan(stage, max(least, 120 * pass_work(problem)), most)
+    return Plan(iter(opening), interleave(stages, lambda: best.weight), max(least, _LEAST_WORK), most)
 
 
 def _whole(best: Incumbent, rng: np.random.Generator) -> _Moves:
@@ -64,19 +66,24 @@ def _whole(best: Incumbent, rng: np.random.Generator) -> _Moves:
     stages = [(vertices.restarting(), 3.0), (vertices.walking(), 3.0), (vertices.rebuilding(), 3.0)]
     stages += [(vertices.probing(), 1.5), (vertices.bounding(), 1.0)]
     m, n, entries = problem.m, vertices.system.n, problem.rows.entries
-    if m > 2 * n and entries > 30_000:
-        stages.append((SmoothSearch(best, rng, rng, vertices.settle).smoothing(), 1.0))
-    return (), stages, min(60 * m * n, _PIVOTS) * pivot_work(m + n, n, entries)
+    least = min(60 * m * n, _PIVOTS) * pivot_work(m + n, n, entries)
+    if m <= 2 * n or entries <= 30_000:
+        return (), stages, least
+    smoother = SmoothSearch(best, rng, rng, vertices.settle)
+    return smoother.descend(best.x), [*stages, (smoother.smoothing(), 1.0)], least
 
 
 def _tall(best: Incumbent, origin: np.ndarray, rng: np.random.Generator, own_rng: np.random.Generator) -> _Moves:
     bands = BandSearch(best, rng, own_rng, origin)
-    stages, least = [(bands.polishing(), 4.0), (bands.bounding(), 0.3)], _PIVOTS * bands.step_work
-    if bands.can_restart:
+    stages, n = [(bands.polishing(), 4.0), (bands.bounding(), 0.3)], best.problem.n
+    # Pivots win back about as many rows as there are columns, which matters less as more are violated.
+    least = _PIVOTS * bands.step_work * min(1.0, 200 * n / (1 + best.problem.team.sum(int(best.violated.sum()))))
+    if bands.has_few_violated and _RESTART_PIVOTS * n * bands.step_work < _MOST_WORK / 2:
         smoother = SmoothSearch(best, rng, own_rng, bands.settle)
-        return bands.restart(), [*stages, (bands.restarting(), 1.5), (smoother.smoothing(), 1.0)], least
+        opening = chain(SmoothSearch(best, rng, own_rng).descend(best.x), bands.restart())
+        return opening, [*stages, (bands.restarting(), 1.5), (smoother.smoothing(), 1.0)], least
     smoother = SmoothSearch(best, rng, own_rng, bands.settle, bands.fresh_start)
-    return smoother.descend(best.x), [*stages, (smoother.smoothing(), 3.0)], least
+    return smoother.opening(), [*stages, (smoother.smoothing(), 3.0)], least
 
 
 def _wide(best: Incumbent, rng: np.random.Generator, own_rng: np.random.Generator, most: float) -> _Moves:

@@ -10,6 +10,8 @@ from pmaxf.feasibility.search.incumbent import Incumbent
 from pmaxf.feasibility.search.smoothing import smooth
 from pmaxf.feasibility.search.work import Work, Working, pass_work
 
+_FRESH_WIDTH = 0.15
+
 
 @dataclass
 class SmoothSearch:
@@ -22,11 +24,18 @@ class SmoothSearch:
     """Makes exact a point that lies near its rows."""
     fresh_start: Callable[[int], Working[np.ndarray]] | None = None
 
+    def opening(self) -> Work:
+        """Descend from the best point. If that hardly gains, it may be a constant classifier: start afresh too."""
+        before = self.best.weight
+        yield from self.descend(self.best.x)
+        if self.fresh_start and self.best.weight > 0.995 * before:
+            yield from self.descend((yield from self.fresh_start(1)), _FRESH_WIDTH)
+
     def smoothing(self) -> Work:
         """Descend again and again: from a fresh start, or from the best point with shaken weights."""
         for attempt in count(1):
             if self.fresh_start and attempt % 2:
-                yield from self.descend((yield from self.fresh_start((attempt + 1) // 2)), 0.15)
+                yield from self.descend((yield from self.fresh_start((attempt + 3) // 2)), _FRESH_WIDTH)
             else:
                 shake = np.exp(0.5 * self.rng.random() * self.own_rng.standard_normal(len(self.best.violated)))
                 yield from self.descend(self.best.x, 0.3 * 30 ** -self.rng.random(), shake)

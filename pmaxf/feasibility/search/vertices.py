@@ -58,7 +58,7 @@ class VertexSearch:
         emphasis = self._emphasis(rng.random(), 1.2 * rng.random() ** 2) if attempt else self._emphasis(0.5, 0.0)
         if attempt % 2:
             # An elastic LP gives up a small class whole, unless it weighs as much as the large one.
-            emphasis[simplex.violated] *= (len(emphasis) / (1 + simplex.violated.sum())) ** rng.random()
+            emphasis[simplex.violated] *= (len(emphasis) / (1 + simplex.violated.sum())) ** rng.uniform(0.4, 1.0)
         yield from remove(simplex, emphasis, fraction=0.03)
         yield from self._submit(simplex)
         yield from self._walk(simplex)

@@ -1,0 +1,29 @@
+"""`Budget`: when a search without a time limit ends."""
+
+from dataclasses import dataclass
+
+_PATIENCE = 2.5  # the search may last this many times as long as it took to make its last real gain
+_REAL_GAIN = 3e-4
+
+
+@dataclass
+class Budget:
+    """Plain numbers, the same on all ranks, which a checkpoint saves."""
+
+    work: float = 0.0
+    opening: float | None = None
+    """The work that the opening took, once it has ended."""
+    last_gain: float = 0.0
+    weight_then: float | None = None
+
+    def add(self, work: float, weight: float, ended: bool) -> None:
+        self.work += work
+        if ended and self.opening is None:
+            self.opening = self.work
+        if weight < (float("inf") if self.weight_then is None else self.weight_then * (1 - _REAL_GAIN)):
+            self.last_gain, self.weight_then = self.work, float(weight)
+
+    def is_spent(self, least: float, most: float) -> bool:
+        if self.opening is None or self.work >= most:
+            return self.work >= most
+        return self.work - self.opening >= max(least, _PATIENCE * (self.last_gain - self.opening))

@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from scipy.optimize import LinearConstraint, milp
+
+import pmaxf
+from benchmarks.search import random_system
+from pmaxf.feasibility.search import irreducible
+from pmaxf.feasibility.search.bound import hopeless_rows
+from tests.feasibility.test_search import chains, labelled
+from tests.mpi import on_ranks, uneven_share
+
+
+def can_hold(problem, rows):
+    limits = LinearConstraint(problem.A[rows], problem.b[rows], problem.b_upper[rows])
+    status = milp(np.zeros(problem.n), constraints=limits, bounds=(problem.lower, problem.upper)).status
+    assert status in (0, 2)
+    return status == 0
+
+
+def assert_irreducible(problem, result):
+    assert (result.task, result.status) == ("conflict", "infeasible")
+    assert pmaxf.verify(problem, result)
+    assert not can_hold(problem, result.violated)
+    assert all(can_hold(problem, np.delete(result.violated, k)) for k in range(result.n_violated))
+    assert problem.A.T @ result.certificate + result.z == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_no_row_can_be_left_out(seed):
+    whole = random_system(seed)
+    rows = ~hopeless_rows(whole, 1e-8) if seed % 5 else np.ones(whole.m, bool)
+    bounds = {"lower": whole.lower, "upper": whole.upper} if seed % 3 else {}
+    problem = pmaxf.Problem(whole.A[rows], whole.b[rows], b_upper=whole.b_upper[rows], **bounds)
+    result = pmaxf.conflict(problem)
+    if can_hold(problem, np.arange(problem.m)):
+        assert result.status == "feasible"
+    else:
+        assert_irreducible(problem, result)
+
+
+def test_a_feasible_system_gives_a_point():
+    problem = pmaxf.generate(pmaxf.Family("feasible", 200, 5))
+    result = pmaxf.conflict(problem)
+    assert (result.status, result.n_violated, result.certificate) == ("feasible", 0, None)
+    assert np.all(problem.A @ result.x >= problem.b - 1e-7)
+    assert pmaxf.verify(problem, result)
+
+
+def test_rows_that_the_bounds_make_needless_are_left_out():
+    # x ≥ 1 by a row or by its bound, and y ≥ x, contradict y ≤ 0.
+    result = pmaxf.conflict(pmaxf.Problem([[1, 0], [-1, 1], [0, -1]], [2, 0, 0], lower=[1, -np.inf]))
+    assert list(result.violated) == [1, 2]
+    assert np.sign(result.z).tolist() == [1, 0]
+
+
+def test_an_empty_row_is_a_conflict_by_itself():
+    result = pmaxf.conflict(pmaxf.Problem(sp.csr_array([[1.0], [0.0]]), [0, -2], b_upper=[1, -1]))
+    assert (result.status, result.certificate.tolist()) == ("infeasible", [0, -1])
+
+
+def test_tall_and_badly_scaled():
+    rng, A = np.random.default_rng(0), labelled(20_000, 6)
+    rows, columns = 10 ** rng.uniform(-6, 6, len(A)), 10 ** rng.uniform(-4, 4, 6)
+    scaled, plain = pmaxf.Problem(A * rows[:, None] * columns, 1e-6 * rows), pmaxf.Problem(A, 1.0)
+    result = pmaxf.conflict(scaled)
+    assert pmaxf.verify(scaled, result)
+    assert (result.status, result.n_violated, can_hold(plain, result.violated)) == ("infeasible", 7, False)
+
+
+def test_too_many_columns_to_pivot_on(monkeypatch):
+    monkeypatch.setattr(irreducible, "MOST_COLUMNS", 0)
+    by_row, by_column = chains(2, 8)
+    problem = pmaxf.Problem(**by_row, **by_column)
+    assert_irreducible(problem, pmaxf.conflict(problem))
+
+
+def test_a_run_out_of_time_does_not_claim_a_conflict():
+    assert pmaxf.conflict(pmaxf.Problem(labelled(200, 6), 1.0), time_limit=0).status == "time_limit"
+
+
+def _on_each_rank(comm):
+    problem = pmaxf.Problem(labelled(3000, 5)[uneven_share(comm, 3000)], 1.0, comm=comm)
+    return pmaxf.conflict(problem).gather()
+
+
+def test_on_three_ranks():
+    for result in on_ranks(3, _on_each_rank):
+        assert_irreducible(pmaxf.Problem(labelled(3000, 5), 1.0), result)
+
+
+@pytest.mark.parametrize("name", ["galenet.mps", "forest6.mps", "ex72a.mps", "mondou2.mps"])
+def test_netlib(shared, name):
+    problem = pmaxf.read(shared / "data/netlib/infeasible" / name)
+    assert_irreducible(problem, pmaxf.conflict(problem))

@@ -1,0 +1,220 @@
+import time
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import pmaxf
+from benchmarks.search import random_system
+from benchmarks.search_peers import big_m, recount, removal
+from pmaxf.feasibility import maxf as maxf_module
+from pmaxf.feasibility.search import driver, plan
+from tests.mpi import on_ranks, uneven_share
+
+
+@pytest.fixture(autouse=True)
+def short_search(monkeypatch):
+    monkeypatch.setattr(plan, "_MOST_WORK", 1.5e9)
+
+
+def labelled(m, n, noise=0.5, seed=0, share=0.5):
+    """The rows of a linear classifier with an offset, where `share` of the points are in the first class."""
+    rng = np.random.default_rng(seed)
+    points = rng.standard_normal((m, n - 1))
+    scores = points @ rng.standard_normal(n - 1) / np.sqrt(n) + noise * rng.standard_normal(m)
+    labels = np.where(scores > np.quantile(scores, 1 - share), 1.0, -1.0)
+    return labels[:, None] * np.column_stack([points + 3, np.ones(m)])
+
+
+def mixed(m, n, spread=0):
+    """Weights, hard rows, equalities, ranges and bounds around a point that violates the first tenth of the rows."""
+    rng = np.random.default_rng(m)
+    A, x, wrong = rng.standard_normal((m, n)), rng.standard_normal(n), m // 10
+    A[:wrong] += 0.5
+    b = A @ x + np.where(np.arange(m) < wrong, 2.0, -1.0) * rng.exponential(1, m)
+    b_upper = np.where(np.arange(m) % 3, np.inf, np.maximum(b, A @ x) + 0.5)
+    weight = np.where(np.arange(m) < 0.8 * m, rng.lognormal(size=m), np.inf)
+    b[-2:] = b_upper[-2:] = A[-2:] @ x
+    rows, columns = 10 ** rng.uniform(-spread, spread, m), 10 ** rng.uniform(-spread, spread, n)
+    by_row = {"A": A * rows[:, None] * columns, "b": b * rows, "b_upper": b_upper * rows, "weight": weight}
+    return by_row, {"lower": (x - np.arange(n) % 2) / columns}, weight[:wrong].sum()
+
+
+def checked(problem, **settings):
+    result = pmaxf.maxf(problem, **settings)
+    assert pmaxf.verify(problem, result)
+    assert result.objective == pytest.approx(recount(problem, result.x))
+    return result
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_finds_the_proved_minimum_and_never_bounds_above_it(seed):
+    problem = random_system(seed, most_rows=24)
+    x, is_proved = big_m(problem)
+    assert is_proved
+    least = problem.weight[np.maximum(problem.b - problem.A @ x, problem.A @ x - problem.b_upper) > 1e-6].sum()
+    result = checked(problem)
+    assert result.objective == pytest.approx(least)
+    assert (result.status == "optimal") == (result.lower_bound == pytest.approx(least))
+
+
+def test_bound_adds_the_lighter_row_of_each_opposed_pair_and_hopeless_rows():
+    A = np.vstack([np.eye(3), -np.eye(3), np.zeros(3), np.ones(3)])
+    weight = [1.0, 5.0, np.inf, 2.0, 3.0, 4.0, 0.25, 0.5]
+    result = checked(pmaxf.Problem(A, [1, 1, 1, 0, 0, 0, 1, 31], weight=weight, upper=10, lower=-10))
+    assert (result.status, result.lower_bound, list(result.violated)) == ("optimal", 8.75, [0, 4, 5, 6, 7])
+
+
+def test_beats_removal_and_the_paper_and_ends_well_inside():
+    problem = pmaxf.Problem(labelled(300, 8), 1.0, lower=-1e3, upper=1e3)
+    result = checked(problem)
+    assert result.objective < recount(problem, removal(problem), lenient=True)
+    assert result.objective < pmaxf.maxf(problem, method="paper").objective
+    slack = np.delete(problem.A @ result.x - 1.0, result.violated)
+    assert slack.min() > 1e-3  # a vertex would have eight zeros
+
+
+@pytest.mark.parametrize(("m", "spread"), [(300, 0), (300, 6), (16_000, 4)])
+def test_honours_every_kind_of_row_at_any_scaling(m, spread):
+    by_row, by_column, planted = mixed(m, 6, spread)
+    assert checked(pmaxf.Problem(**by_row, **by_column)).objective <= planted
+
+
+@pytest.mark.parametrize("m", [1500, 20_000])
+def test_escapes_the_constant_classifier(m):
+    problem = pmaxf.Problem(labelled(m, 6, noise=0.6, share=0.08), 1.0)
+    assert np.abs(pmaxf.elastic(problem).x[:-1]).max() < 1e-5
+    assert checked(problem).objective < 0.95 * 0.08 * m
+
+
+@pytest.mark.parametrize(
+    "family",
+    [
+        pmaxf.Family("outliers", 20_000, 10, scale=1000),
+        pmaxf.Family("outliers", 20_000, 10, outliers=0.002),
+        pmaxf.Family("sparse", 2000, 40, nonzeros=4),
+    ],
+    ids=["outsized", "few", "sparse"],
+)
+@pytest.mark.parametrize("is_huge", [False, True])
+def test_sets_aside_no_more_than_was_planted(family, is_huge, monkeypatch):
+    monkeypatch.setattr(maxf_module, "_HUGE_ENTRIES", 0 if is_huge else np.inf)
+    problem = pmaxf.generate(family)
+    assert checked(problem).objective <= min(family.n_violated, pmaxf.maxf(problem, method="paper").objective)
+
+
+@pytest.mark.parametrize("m", [200, 16_000])
+def test_fits_equalities_exactly_past_outliers_that_mislead_the_elastic_lp(m):
+    rng = np.random.default_rng(0)
+    A, x, wrong = rng.standard_normal((m, 4)), rng.standard_normal(4), int(0.4 * m)
+    A[:wrong] += 5
+    b = A @ x + np.where(np.arange(m) < wrong, 20 + rng.standard_normal(m), 0.0)
+    problem = pmaxf.Problem(A, b, b_upper=b)
+    assert np.abs(pmaxf.elastic(problem).x - x).max() > 0.1
+    assert checked(problem).x == pytest.approx(x)
+
+
+def test_does_not_go_far_out_to_where_tolerances_excuse_equalities():
+    b = np.arange(12.0)
+    assert checked(pmaxf.Problem(np.tile([1.0, -1.0], (12, 1)), b, b_upper=b)).objective == 11
+
+
+def chains(count, length):
+    """Paths x₀ = x₁ = … whose ends are bounded apart, each with one more conflict that shares its first row."""
+    link = sp.diags_array([1.0, -1.0], offsets=[0, 1], shape=(length - 1, length))
+    block = sp.vstack([link, sp.eye_array(1, length, k=1)])
+    lower, upper = np.zeros((count, length)), np.full((count, length), 9.0)
+    lower[:, 0], upper[:, -1] = 2.0, 0.0
+    b, b_upper = np.zeros((count, length)), np.zeros((count, length))
+    b_upper[:, -1] = 1.0
+    by_row = {"A": sp.block_diag([block] * count, format="csr"), "b": b.ravel(), "b_upper": b_upper.ravel()}
+    return by_row, {"lower": lower.ravel(), "upper": upper.ravel()}
+
+
+@pytest.mark.parametrize("most_columns", [1000, 10], ids=["pivots", "interior point and patches"])
+def test_wide_systems_lose_one_row_for_each_chain(most_columns, monkeypatch):
+    monkeypatch.setattr(plan, "MOST_COLUMNS", most_columns)
+    monkeypatch.setattr(plan, "_MOST_WORK", 2e10)
+    by_row, by_column = chains(3, 20)
+    result = checked(pmaxf.Problem(**by_row, **by_column))
+    assert (result.status, list(result.violated)) == ("optimal", [0, 20, 40])
+
+
+@pytest.mark.parametrize(
+    ("A", "b", "settings", "weight"),
+    [
+        (np.zeros((0, 2)), [], {}, 0),
+        (np.zeros((3, 2)), [1, 0, 2], {}, 2),
+        ([[1.0, 0.0], [-1.0, 0.0]], 1.0, {}, 1),
+        ([[1.0], [-1.0], [1.0]], [1, 1, 0], {"lower": 0.5, "upper": 0.5}, 2),
+        ([[1.0], [-1.0]], 1.0, {"weight": 0.0}, 0),
+        ([[1.0], [-1.0], [1.0]], [1, 1, -np.inf], {"weight": [1e-12, 1e12, 1]}, 1e-12),
+    ],
+)
+def test_degenerate_systems(A, b, settings, weight):
+    result = checked(pmaxf.Problem(A, b, **settings))
+    assert (result.status, result.objective) == ("optimal", weight)
+
+
+def test_the_seed_fixes_the_answer_and_a_start_is_never_made_worse(monkeypatch):
+    problem = pmaxf.Problem(labelled(400, 25), 1.0)
+    first = pmaxf.maxf(problem, seed=3)
+    assert np.array_equal(first.x, pmaxf.maxf(problem, seed=3).x)
+    monkeypatch.setattr(plan, "_MOST_WORK", 1e6)
+    assert pmaxf.maxf(problem, start=first).objective <= first.objective < pmaxf.maxf(problem).objective
+
+
+def test_a_time_limit_is_used_as_a_budget():
+    problem = pmaxf.Problem(labelled(30, 3, noise=2), 1.0)
+    began = time.perf_counter()
+    assert checked(problem, time_limit=0.9).status == "feasible"
+    assert time.perf_counter() - began >= 0.6
+    assert checked(problem, time_limit=0).status == "feasible"
+
+
+def test_a_stopped_run_keeps_its_best_point_and_resumes_with_what_work_is_left():
+    problem, seen = pmaxf.Problem(labelled(400, 25), 1.0), []
+    stopped = checked(problem, callback=lambda progress: seen.append(progress) or progress.step.phase == "search")
+    last = next(progress for progress in seen if progress.step.phase == "search")
+    assert stopped.status == "interrupted"
+    assert stopped.objective == last.step.objective == recount(problem, last.x) < seen[0].step.objective
+
+    assert pmaxf.maxf(problem, start=last.x, resume=last.state).objective < stopped.objective
+    spent = {"budget": last.state["budget"] | {"work": 1e15}}
+    assert all(step.phase != "search" for step in pmaxf.maxf(problem, start=last.x, resume=spent).history)
+
+
+def _on_each_rank(comm):
+    plan._MOST_WORK, answers = 1.5e9, []
+    for (by_row, by_column), split, most_columns in (
+        (mixed(300, 6)[:2], False, 1000),
+        (mixed(4000, 6)[:2], True, 1000),
+        (({"A": labelled(3000, 6, noise=0.05), "b": np.ones(3000)}, {}), True, 1000),
+        (chains(3, 20), True, 10),
+    ):
+        plan.is_small = driver.is_small = lambda problem, split=split: not split
+        plan.MOST_COLUMNS = most_columns
+        share = uneven_share(comm, len(by_row["b"]))
+        problem = pmaxf.Problem(**{name: rows[share] for name, rows in by_row.items()}, **by_column, comm=comm)
+        result = pmaxf.maxf(problem)
+        assert pmaxf.verify(problem, result)
+        answers.append((result.objective, result.x.tolist(), pmaxf.maxf(problem, method="paper").objective))
+    return answers
+
+
+def test_ranks_agree_whether_they_copy_the_rows_or_split_them():
+    answers, *others = on_ranks(3, _on_each_rank)
+    assert others == [answers, answers]
+    assert answers[0][0] <= mixed(300, 6)[2]
+    assert answers[1][0] <= mixed(4000, 6)[2]
+    assert answers[2][0] < answers[2][2]
+    assert answers[3][0] == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "most"),
+    [("maxfs/discriminant/iris-150.lp.bz2", 18), ("maxfs/broadcasting/mfs_UHF_P4_1.lp.bz2", 104),
+     ("netlib/infeasible/itest6.mps", 2), ("netlib/infeasible/klein1.mps", 1)],
+)  # fmt: skip
+def test_real_systems(shared, name, most):
+    assert checked(pmaxf.read(shared / "data" / name)).objective <= most
