@@ -1,29 +1,12 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from scipy.optimize import LinearConstraint, milp
 
 import pmaxf
 from benchmarks.search import random_system
 from pmaxf.feasibility.search import irreducible
 from pmaxf.feasibility.search.bound import hopeless_rows
-from tests.feasibility.test_search import chains, labelled
-from tests.mpi import on_ranks, uneven_share
-
-
-def can_hold(problem, rows):
-    limits = LinearConstraint(problem.A[rows], problem.b[rows], problem.b_upper[rows])
-    status = milp(np.zeros(problem.n), constraints=limits, bounds=(problem.lower, problem.upper)).status
-    assert status in (0, 2)
-    return status == 0
-
-
-def assert_irreducible(problem, result):
-    assert (result.task, result.status) == ("conflict", "infeasible")
-    assert pmaxf.verify(problem, result)
-    assert not can_hold(problem, result.violated)
-    assert all(can_hold(problem, np.delete(result.violated, k)) for k in range(result.n_violated))
-    assert problem.A.T @ result.certificate + result.z == pytest.approx(0, abs=1e-9)
+from tests.feasibility.systems import assert_irreducible, can_hold, chains, labelled
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -77,16 +60,6 @@ def test_too_many_columns_to_pivot_on(monkeypatch):
 
 def test_a_run_out_of_time_does_not_claim_a_conflict():
     assert pmaxf.conflict(pmaxf.Problem(labelled(200, 6), 1.0), time_limit=0).status == "time_limit"
-
-
-def _on_each_rank(comm):
-    problem = pmaxf.Problem(labelled(3000, 5)[uneven_share(comm, 3000)], 1.0, comm=comm)
-    return pmaxf.conflict(problem).gather()
-
-
-def test_on_three_ranks():
-    for result in on_ranks(3, _on_each_rank):
-        assert_irreducible(pmaxf.Problem(labelled(3000, 5), 1.0), result)
 
 
 @pytest.mark.parametrize("name", ["galenet.mps", "forest6.mps", "ex72a.mps", "mondou2.mps"])

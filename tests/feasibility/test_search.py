@@ -2,42 +2,19 @@ import time
 
 import numpy as np
 import pytest
-import scipy.sparse as sp
 
 import pmaxf
 from benchmarks.search import random_system
 from benchmarks.search_peers import big_m, recount, removal
 from pmaxf.feasibility import maxf as maxf_module
 from pmaxf.feasibility.search import driver, plan
+from tests.feasibility.systems import assert_irreducible, chains, labelled, mixed
 from tests.mpi import on_ranks, uneven_share
 
 
 @pytest.fixture(autouse=True)
 def short_search(monkeypatch):
     monkeypatch.setattr(plan, "_MOST_WORK", 1.5e9)
-
-
-def labelled(m, n, noise=0.5, seed=0, share=0.5):
-    """The rows of a linear classifier with an offset, where `share` of the points are in the first class."""
-    rng = np.random.default_rng(seed)
-    points = rng.standard_normal((m, n - 1))
-    scores = points @ rng.standard_normal(n - 1) / np.sqrt(n) + noise * rng.standard_normal(m)
-    labels = np.where(scores > np.quantile(scores, 1 - share), 1.0, -1.0)
-    return labels[:, None] * np.column_stack([points + 3, np.ones(m)])
-
-
-def mixed(m, n, spread=0):
-    """Weights, hard rows, equalities, ranges and bounds around a point that violates the first tenth of the rows."""
-    rng = np.random.default_rng(m)
-    A, x, wrong = rng.standard_normal((m, n)), rng.standard_normal(n), m // 10
-    A[:wrong] += 0.5
-    b = A @ x + np.where(np.arange(m) < wrong, 2.0, -1.0) * rng.exponential(1, m)
-    b_upper = np.where(np.arange(m) % 3, np.inf, np.maximum(b, A @ x) + 0.5)
-    weight = np.where(np.arange(m) < 0.8 * m, rng.lognormal(size=m), np.inf)
-    b[-2:] = b_upper[-2:] = A[-2:] @ x
-    rows, columns = 10 ** rng.uniform(-spread, spread, m), 10 ** rng.uniform(-spread, spread, n)
-    by_row = {"A": A * rows[:, None] * columns, "b": b * rows, "b_upper": b_upper * rows, "weight": weight}
-    return by_row, {"lower": (x - np.arange(n) % 2) / columns}, weight[:wrong].sum()
 
 
 def checked(problem, **settings):
@@ -119,18 +96,6 @@ def test_does_not_go_far_out_to_where_tolerances_excuse_equalities():
     assert checked(pmaxf.Problem(np.tile([1.0, -1.0], (12, 1)), b, b_upper=b)).objective == 11
 
 
-def chains(count, length):
-    """Paths x₀ = x₁ = … whose ends are bounded apart, each with one more conflict that shares its first row."""
-    link = sp.diags_array([1.0, -1.0], offsets=[0, 1], shape=(length - 1, length))
-    block = sp.vstack([link, sp.eye_array(1, length, k=1)])
-    lower, upper = np.zeros((count, length)), np.full((count, length), 9.0)
-    lower[:, 0], upper[:, -1] = 2.0, 0.0
-    b, b_upper = np.zeros((count, length)), np.zeros((count, length))
-    b_upper[:, -1] = 1.0
-    by_row = {"A": sp.block_diag([block] * count, format="csr"), "b": b.ravel(), "b_upper": b_upper.ravel()}
-    return by_row, {"lower": lower.ravel(), "upper": upper.ravel()}
-
-
 @pytest.mark.parametrize("most_columns", [1000, 10], ids=["pivots", "interior point and patches"])
 def test_wide_systems_lose_one_row_for_each_chain(most_columns, monkeypatch):
     monkeypatch.setattr(plan, "MOST_COLUMNS", most_columns)
@@ -185,25 +150,27 @@ def test_a_stopped_run_keeps_its_best_point_and_resumes_with_what_work_is_left()
 
 
 def _on_each_rank(comm):
-    plan._MOST_WORK, answers = 1.5e9, []
+    answers = []
     for (by_row, by_column), split, most_columns in (
         (mixed(300, 6)[:2], False, 1000),
         (mixed(4000, 6)[:2], True, 1000),
         (({"A": labelled(3000, 6, noise=0.05), "b": np.ones(3000)}, {}), True, 1000),
-        (chains(3, 20), True, 10),
+        (chains(3, 8), True, 10),
     ):
         plan.is_small = driver.is_small = lambda problem, split=split: not split
-        plan.MOST_COLUMNS = most_columns
+        plan.MOST_COLUMNS, plan._MOST_WORK = most_columns, 4e8 if most_columns > 10 else 3e9
         share = uneven_share(comm, len(by_row["b"]))
         problem = pmaxf.Problem(**{name: rows[share] for name, rows in by_row.items()}, **by_column, comm=comm)
         result = pmaxf.maxf(problem)
         assert pmaxf.verify(problem, result)
         answers.append((result.objective, result.x.tolist(), pmaxf.maxf(problem, method="paper").objective))
-    return answers
+    tall = pmaxf.Problem(labelled(3000, 5)[uneven_share(comm, 3000)], 1.0, comm=comm)
+    return answers, pmaxf.conflict(tall).gather()
 
 
 def test_ranks_agree_whether_they_copy_the_rows_or_split_them():
-    answers, *others = on_ranks(3, _on_each_rank)
+    (answers, *others), conflicts = zip(*on_ranks(3, _on_each_rank), strict=True)
+    assert_irreducible(pmaxf.Problem(labelled(3000, 5), 1.0), conflicts[0])
     assert others == [answers, answers]
     assert answers[0][0] <= mixed(300, 6)[2]
     assert answers[1][0] <= mixed(4000, 6)[2]

@@ -58,7 +58,7 @@ class BandSearch:
         """Conflicts within a band are conflicts of the whole."""
         best = self.best
         local = self._copy_of(self.problem.subset(self._nearest(best.x, best.violated, self.size)), best.x)
-        for work in self._apply(local, lambda search: limited(search.bounding(), 1e4 * self.step_work)):
+        for work in self._apply(local, lambda search: limited(search.bound(), 1e4 * self.step_work)):
             best.bound = max(best.bound, self.team.max(local.bound))
             yield work
 

@@ -5,7 +5,9 @@ from typing import Protocol
 
 import numpy as np
 
-from pmaxf.feasibility.search.work import Work, metered
+from pmaxf.feasibility.search.halfspaces import Halfspaces
+from pmaxf.feasibility.search.simplex import MOST_COLUMNS, Simplex
+from pmaxf.feasibility.search.work import Work, advance, metered
 from pmaxf.ipm.optimize import optimize_once
 from pmaxf.model import optimality
 from pmaxf.model.problem import Problem
@@ -63,8 +65,20 @@ class InteriorLP:
         return np.where(sizes > 1e-6 * self.problem.team.max(float(sizes.max(initial=0.0))), sizes, 0.0)
 
     def refutations(self, target: int) -> Iterator[np.ndarray]:
+        """All rows are on one rank."""
         sizes = np.abs(self._y) * self.units.row
-        return (np.where(sizes > level * sizes[target], self._y, 0.0) for level in (1e-6, 1e-9, 1e-12))
+        # These duals name every row that could take part. A vertex of theirs names only those that must.
+        rows = np.flatnonzero((sizes > 1e-9 * sizes[target]) | (self.source == target))
+        system = Halfspaces(self.problem.subset(rows))
+        if system.n <= MOST_COLUMNS:
+            simplex = Simplex(system, self._x, np.random.default_rng(0), self.run.settings.tolerance)
+            for limit in np.flatnonzero(system.of_rows(rows == target) & simplex.violated).tolist():
+                cost = np.where(np.arange(len(system)) == limit, 1.0, np.where(simplex.violated, 1e4, np.inf))
+                advance(simplex.minimise(cost), np.inf)
+                for multipliers in simplex.refutations(limit):
+                    yield np.bincount(rows, multipliers, len(sizes))
+        for level in (1e-6, 1e-9, 1e-12):
+            yield np.where(sizes > level * sizes[target], self._y, 0.0)
 
     def point(self) -> np.ndarray:
         return self._x

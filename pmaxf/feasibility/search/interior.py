@@ -55,11 +55,18 @@ class InteriorSearch:
             yield 3 * pass_work(problem)
 
     def bounding(self) -> Work:
-        """All rows are on one rank."""
-        packing = Packing(self._lp(self.best.x), self.best.units, self.best.tolerance)
-        for work in packing.grow(self.own_rng):
-            self.best.bound = max(self.best.bound, packing.bound)
-            yield work
+        """All rows are on one rank. Each violated row costs an LP, so a better point is worth a new beginning."""
+        best, weight = self.best, np.inf
+        while True:
+            if best.weight >= weight:
+                yield -100 * pass_work(self.problem)
+                continue
+            weight, packing = best.weight, Packing(self._lp(best.x), best.units, best.tolerance)
+            for work in packing.grow(self.own_rng):
+                best.bound = max(best.bound, packing.bound)
+                yield work
+                if best.weight < 0.8 * weight:
+                    break
 
     def _patch(self, size: int) -> Working[tuple[np.ndarray, np.ndarray]]:
         """Masks of up to `size` columns that spread from a few violated rows, and of the rows that have them."""

@@ -65,7 +65,7 @@ class ConflictFinder:
             row = untested[np.isin(untested, lp.source[lp.shortfalls() > 0]).argmax()]
             counted = inside[lp.source] & (lp.source != row)
             waiting = counted & (lp.shortfalls() > 0)
-            for target in np.flatnonzero(waiting):
+            for target in np.flatnonzero(waiting).tolist():
                 y = yield from refute(lp, target, counted & ~waiting, units, self._tolerance)
                 if y is not None:
                     self._keep(rows, y)

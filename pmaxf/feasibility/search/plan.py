@@ -93,7 +93,7 @@ def _wide(best: Incumbent, rng: np.random.Generator, own_rng: np.random.Generato
     if is_affordable:
         stages.append((interior.removing(), 4.0))
     if is_affordable and problem.team.size == 1 and is_small(problem):
-        stages.append((interior.bounding(), 1.0))
+        stages.append((interior.bounding(), 2.0))
     if problem.rows.entries < _SPARSE_FILL * problem.m * problem.n:
         stages.append((interior.patching(), 3.0))
     if is_affordable and problem.m <= 2 * problem.n:

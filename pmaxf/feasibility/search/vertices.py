@@ -9,13 +9,13 @@ from pmaxf.feasibility.search.halfspaces import Halfspaces
 from pmaxf.feasibility.search.incumbent import Incumbent
 from pmaxf.feasibility.search.removal import remove
 from pmaxf.feasibility.search.simplex import Simplex
-from pmaxf.feasibility.search.work import Work, Working, interleave
+from pmaxf.feasibility.search.work import CALL, Work, Working, interleave
 
 _MOST_PROBED = 300  # violated rows; each costs a dozen LPs
 
 
 class VertexSearch:
-    """The stages whose names end in -ing never end, but for `bounding` and `probing`."""
+    """The stages whose names end in -ing go on for as long as they are given work."""
 
     def __init__(self, best: Incumbent, rng: np.random.Generator) -> None:
         self.best, self.rng, self.system = best, rng, Halfspaces(best.problem)
@@ -73,16 +73,20 @@ class VertexSearch:
             yield from self._submit(simplex)
             yield from self._walk(simplex)
 
-    def bounding(self) -> Work:
-        """Pack conflicts in several orders, if the first leaves hope of a proof."""
+    def bound(self) -> Work:
         best = self.best
-        for attempt in range(30):
-            if attempt > 1 and best.weight > 1.5 * best.bound + self.system.typical_weight:
-                return
-            packing = Packing((yield from self._from_leader()), best.units, best.tolerance)
-            for work in packing.grow(self.rng):
-                best.bound = max(best.bound, self.system.constant_weight + packing.bound)
-                yield work
+        packing = Packing((yield from self._from_leader()), best.units, best.tolerance)
+        for work in packing.grow(self.rng):
+            best.bound = max(best.bound, self.system.constant_weight + packing.bound)
+            yield work
+
+    def bounding(self) -> Work:
+        """Pack conflicts in one order after another, while there is hope of a proof."""
+        yield from self.bound()
+        while True:
+            yield from self.bound()
+            while self.best.weight > 1.5 * self.best.bound + self.system.typical_weight:
+                yield -50 * CALL
 
     def settle(self, x: np.ndarray | None = None, given_up: np.ndarray | None = None) -> Work:
         """From x, or the incumbent, satisfy all that can be of the rows not `given_up`, then walk.

@@ -73,14 +73,17 @@ def limited(stage: Work, amount: float) -> Work:
 
 
 def interleave(stages: Sequence[tuple[Work, float]], weight: Callable[[], float]) -> Work:
-    """Run (stage, share of the work) pairs side by side. Those that lately lowered `weight` get larger shares."""
+    """Run (stage, share of the work) pairs side by side. Those that lately lowered `weight` get larger shares.
+
+    A stage that yields a negative amount passes up that much of its share.
+    """
     clocks, merits = np.zeros(len(stages)), np.zeros(len(stages))
     while np.isfinite(clocks).any():
         turn = int(clocks.argmin())
         (stage, share), before = stages[turn], weight()
         work = next(stage, np.inf)
-        clocks[turn] += work / (share * (1 + 3 * merits[turn]))
+        clocks[turn] += abs(work) / (share * (1 + 3 * merits[turn]))
         if weight() < before:
             merits *= 0.7
             merits[turn] += 0.3
-        yield work if work < np.inf else 0.0
+        yield work if 0 < work < np.inf else 0.0
