@@ -122,6 +122,8 @@ class ConsensusClassifier(LinearClassifier):
             check_class_order(data)
         if 5 in equations and len(data.classes) > 2 and (self.log_scores or not self.is_probability_.all()):
             raise InputError("Equation 5 adds up probabilities; for real scores or logarithms use equation 7.")
+        if 5 in equations and len(data.classes) > 2 and self.coefficients_ == "full":
+            raise InputError("Full coefficients can satisfy equation 5 by lowering every score; use equation 7.")
         self.vote_weights_ = vote_weights(data) if self.vote_margin else None
         data = dataclasses.replace(data, X=self._shaped(self._transformed(data.X)))
         return LinearForm(self.coefficients_, data.X.shape[1], len(data.classes), bool(self.bias)), data

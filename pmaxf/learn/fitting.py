@@ -12,6 +12,7 @@ import pmaxf
 from pmaxf.learn.base import TrainingSet
 from pmaxf.learn.inequalities import LinearForm, linear_scores
 from pmaxf.learn.margins import true_margins
+from pmaxf.learn.outsized import excess_sizes
 from pmaxf.learn.penalty import Penalty
 from pmaxf.learn.samples import sample_on_root
 from pmaxf.learn.smoothed import least_smoothed_count
@@ -44,6 +45,8 @@ class Fitter:
     ) -> None:
         self.form, self.data, self.problem, self.C, self.settings = form, data, problem, C, settings
         self.deadline = None if time_limit is None else time.perf_counter() + time_limit
+        self._lost_below: Any = -data.team.max(float(problem.b.max(initial=0.0)))
+        """The margin under which a round sets a point aside."""
 
     def fit(self, method: str) -> Fit:
         if method == "paper":
@@ -54,6 +57,8 @@ class Fitter:
         sample = sample_on_root(self.data, most)
         penalty = team.on_root(lambda: Penalty.of(form, sample))
         penalised = penalty.added_to(self.problem, self.C)
+        if form.kind == "full" and self.C < np.inf:
+            penalised = self._with_outsized_rows_shrunk(penalised, excess_sizes(self.data, sample))
         elastic = self._solve(pmaxf.solve, penalised, tolerance=_TOLERANCE)
         if method == "elastic" or elastic.status == Status.TIME_LIMIT:
             return Fit(elastic.x, elastic.status, elastic.x)
@@ -62,6 +67,14 @@ class Fitter:
         if method == "search":
             return self._counting_rows("search", x, elastic.x)
         return Fit(x, Status.FEASIBLE if self._errors(self._margins(x)) else Status.OPTIMAL, elastic.x)
+
+    def _with_outsized_rows_shrunk(self, problem: Problem, excess: np.ndarray) -> Problem:
+        """Dividing a row by its excess is the same as raising its limit and lowering its weight by that factor."""
+        if not self.data.team.any((excess > 1).any()):
+            return problem
+        self._lost_below = self._lost_below * excess
+        by_row = self._by_row(excess)
+        return problem.replace(b=problem.b * by_row, weight=problem.weights(1.0) / by_row)
 
     def _rounds(self, penalised: Problem, elastic_x: np.ndarray, guess: np.ndarray) -> np.ndarray:
         """Set aside the points far on the wrong side and centre the rest, while that makes the errors fewer.
@@ -77,7 +90,7 @@ class Fitter:
                 best, fewest = x, errors
             if result.status == Status.TIME_LIMIT or errors >= (1 - _LEAST_GAIN) * before:
                 break
-            earlier, kept, before = kept, margins > -self._required_margin(), errors
+            earlier, kept, before = kept, margins > self._lost_below, errors
             if self.data.team.all(np.array_equal(kept, earlier)):
                 break
         return best
@@ -85,7 +98,7 @@ class Fitter:
     def _separated(self, x: np.ndarray, penalty: Penalty) -> np.ndarray:
         """A hard margin between the points kept, if they allow one and are too many to do so by chance; else x."""
         margins, team = self._margins(x), self.data.team
-        kept = (margins > -self._required_margin()) & (self.data.weight > 0)
+        kept = (margins > self._lost_below) & (self.data.weight > 0)
         count, near_misses = team.sum(np.array([kept.sum(), (kept & (margins <= 0)).sum()]))
         if count < _POINTS_TO_SEPARATE * self.form.n or not 0 < near_misses < _MOST_NEAR_MISSES * count:
             return x
@@ -93,7 +106,7 @@ class Fitter:
         return x if team.any((kept & (self._margins(hard) <= 0)).any()) else hard
 
     def _centred(self, penalised: Problem, kept: np.ndarray, start: np.ndarray | None) -> Result:
-        weight = np.repeat(self.data.weight * kept, len(self.problem.rows) // max(len(kept), 1))
+        weight = penalised.weights(1.0) * self._by_row(kept)
         return self._solve(pmaxf.solve, penalised.replace(weight=weight), start=start, tolerance=_TOLERANCE)
 
     def _counting_rows(self, method: str, start: np.ndarray, elastic_x: np.ndarray) -> Fit:
@@ -106,8 +119,8 @@ class Fitter:
     def _errors(self, margins: np.ndarray) -> float:
         return self.data.team.sum(float(self.data.weight @ (margins <= 0)))
 
-    def _required_margin(self) -> float:
-        return self.data.team.max(float(self.problem.b.max(initial=0.0)))
+    def _by_row(self, by_point: np.ndarray) -> np.ndarray:
+        return np.repeat(by_point, len(self.problem.rows) // max(len(by_point), 1))
 
     def _solve(self, solver: Any, problem: Problem, **settings: Any) -> Result:
         left = None if self.deadline is None else max(self.deadline - time.perf_counter(), 0.0)

@@ -59,6 +59,7 @@ class LinearForm:
     def split(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Coefficients, a line for each block, and biases, one for each free class."""
         biases = x[self.n_coefficients :] if self.bias else np.zeros(self.n_free)
+        biases = biases - biases.mean() if self.n_classes > 2 else biases
         return x[: self.n_coefficients].reshape(self.n_blocks, self.width), biases
 
     def rows(self, features: Any, contrast: np.ndarray) -> Any:
@@ -70,8 +71,12 @@ class LinearForm:
             parts = [(features.transpose(0, 2, 1) * contrast[:, :, None]).reshape(-1, self.n_coefficients)]
         else:
             parts = [(features[:, None, :] * free[:, :, None]).reshape(-1, self.n_coefficients)]
-        parts += [free] * self.bias
+        parts += [self.bias_signs(contrast)] * self.bias
         return sp.hstack([sp.csr_array(part) for part in parts], "csr") if sp.issparse(parts[0]) else np.hstack(parts)
+
+    def bias_signs(self, contrast: np.ndarray) -> np.ndarray:
+        """The biases count as if they summed to zero, or lowering them all would satisfy equation 5 for nothing."""
+        return (contrast - contrast.mean(axis=-1, keepdims=True))[..., self.free_classes]
 
     def _is_sparse(self, features: Any) -> bool:
         return self.kind != "shared" and (sp.issparse(features) or self.n_classes > _MOST_DENSE_CLASSES)
@@ -123,7 +128,7 @@ def build_problem(
     limits = [_limits(equation, data, margin, blocks) for equation in equations]
     if form.kind == "shared":
         matrix = np.empty((count * per_point, form.n), dtype or features.dtype)
-        _fill_shared_rows(np.ascontiguousarray(features), data.y, contrasts, matrix)
+        _fill_shared_rows(np.ascontiguousarray(features), data.y, contrasts, form.bias_signs(contrasts).copy(), matrix)
     else:
         matrix = _stacked(rows_of, blocks, count * per_point)
     return Problem(
@@ -142,7 +147,9 @@ def _product(features: Any, matrix: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _fill_shared_rows(scores: np.ndarray, truth: np.ndarray, contrasts: np.ndarray, out: np.ndarray) -> None:
+def _fill_shared_rows(
+    scores: np.ndarray, truth: np.ndarray, contrasts: np.ndarray, bias_signs: np.ndarray, out: np.ndarray
+) -> None:
     count, width, n_classes = scores.shape
     per_point, n_biases = contrasts.shape[1], out.shape[1] - width
     total = np.empty(width)
@@ -155,8 +162,8 @@ def _fill_shared_rows(scores: np.ndarray, truth: np.ndarray, contrasts: np.ndarr
                 if sign:
                     for at in range(width):
                         total[at] += sign * scores[point, at, k]
-                if k >= n_classes - n_biases:
-                    out[row, width + k - n_classes + n_biases] = sign
+            for k in range(n_biases):
+                out[row, width + k] = bias_signs[truth[point], number, k]
             for at in range(width):
                 out[row, at] = total[at]
 

@@ -6,12 +6,12 @@ from collections.abc import Callable
 
 import numpy as np
 import scipy.linalg as la
-import scipy.sparse as sp
 from scipy.optimize import minimize
 
 from pmaxf.learn.base import TrainingSet
 from pmaxf.learn.inequalities import LinearForm, build_problem
 from pmaxf.learn.moments import median_and_deviation
+from pmaxf.learn.outsized import distances_from
 from pmaxf.learn.penalty import Penalty
 
 _POWER = 0.7
@@ -82,8 +82,7 @@ def _is_typical(form: LinearForm, sample: TrainingSet) -> np.ndarray:
     unit = median_and_deviation(X)[1] if form.kind == "full" else np.ones(X.shape[1])
     typical = np.zeros(len(sample.y), bool)
     for label in np.unique(sample.y):
-        own = X[members := np.flatnonzero(sample.y == label)] * (1 / unit)
-        middle = median_and_deviation(own)[0]
-        distance = (own * own).sum(axis=1) - 2 * (own @ middle) if sp.issparse(own) else ((own - middle) ** 2).sum(1)
+        own = X[members := np.flatnonzero(sample.y == label)]
+        distance = distances_from(own, median_and_deviation(own)[0], unit)
         typical[members] = distance <= np.quantile(distance, _TYPICAL_SHARE)
     return typical

@@ -41,7 +41,8 @@ def shortfalls_by_hand(scores, X, y, equations):
         ((6, 7), "per_class", 3),
         ((7,), "per_class", 2),
         ((7,), "per_class", 5),
-        ((5, 6, 7), "full", 3),
+        ((5, 6, 7), "per_class", 3),
+        ((6, 7), "full", 3),
         ((7,), "full", 2),
         ((7,), "shared", 2),
     ],
@@ -59,6 +60,17 @@ def test_rows_are_the_papers_and_the_elastic_fit_is_highs_optimum(equations, kin
     assert model.predict(X).tolist() == scores.argmax(axis=1).tolist()
     rivals = np.where(np.eye(classes)[y], -np.inf, scores).max(axis=1)
     np.testing.assert_allclose(model.margins_, scores[np.arange(120), y] - rivals, atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", ["shared", "per_class"])
+def test_equation_5_cannot_be_met_by_lowering_every_score(kind):
+    X, y = probabilities(500)
+    model = ConsensusClassifier(equations=5, coefficients=kind).fit(X, y)
+    assert model.intercept_.sum() == pytest.approx(0, abs=1e-9) and model.score(X, y) > 0.85
+    problem = model.inequalities(X, y)
+    np.testing.assert_allclose(problem.A[:, -3:].sum(axis=1), 0, atol=1e-12)
+    with pytest.raises(InputError, match="lowering every score"):
+        ConsensusClassifier(equations=5, coefficients="full").fit(X, y)
 
 
 def test_it_discounts_a_poor_classifier_and_beats_the_average():

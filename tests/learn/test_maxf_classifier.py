@@ -75,6 +75,12 @@ def test_exactly_the_planted_labels_are_set_aside_when_the_rest_are_separable(cl
     assert MaxFClassifier().fit(X, y).set_aside_.tolist() == sorted(wrong)
 
 
+def test_a_few_outsized_points_do_not_bend_the_elastic_stage():
+    X, y = blobs(1000)
+    X[:5] *= -1e4
+    assert MaxFClassifier(method="elastic").fit(X, y).score(*blobs(5000, seed=1)) > 0.95
+
+
 def test_a_rare_class_is_learnt_from_many_points():
     X, y = blobs(60_000, width=3, classes=2)
     rare = [11, 20_003, 20_004, 40_000, 59_999]
