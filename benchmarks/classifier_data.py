@@ -22,7 +22,6 @@ FILES = {
     "satimage": ("classification/satimage.scale.gz", "classification/satimage.scale.t.gz"),
     "a9a": ("classification/a9a.gz", "classification/a9a.t.gz"),
     "letter": ("classification/letter-recognition.data.gz",),
-    "shuttle": ("classification/shuttle.trn.gz",),
 }
 
 
