@@ -56,8 +56,10 @@ def _search_and_centre(problem: Problem, run: Run, origin: np.ndarray) -> tuple[
         return violated_weight(problem, violated_rows(problem, x, run.settings.tolerance))
 
     is_huge = problem.rows.entries > _HUGE_ENTRIES and problem.n <= MOST_COLUMNS and problem.m > 100 * problem.n
+    began = run.seconds
     x = origin if is_huge else centre_and_gain(problem, origin, run)
-    reserve = problem.team.max(min((5 if is_huge else 1.5) * run.seconds + 0.1, (run.settings.time_limit or 0.0) / 3))
+    centring = 5 * began if is_huge else 1.2 * (run.seconds - began)
+    reserve = problem.team.max(min(centring + 0.1, (run.settings.time_limit or 0.0) / 3))
     with run.phase("search"):
         found, lower_bound = search(problem, run, [x, origin], reserve)
     if found is x and not is_huge:

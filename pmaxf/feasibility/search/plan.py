@@ -37,7 +37,8 @@ class Plan(NamedTuple):
 
 def is_small(problem: Problem) -> bool:
     """Whether each rank does better with its own copy of all rows than with a share of them. Collective."""
-    return problem.rows.entries + 10 * problem.m <= _MOST_COPIED_ENTRIES or problem.m <= band_size(problem.n) // 2
+    is_short = problem.m <= band_size(problem.n) // 2
+    return problem.rows.entries + 10 * problem.m <= _MOST_COPIED_ENTRIES * (8 if is_short else 1)
 
 
 def plan(best: Incumbent, origin: np.ndarray, rng: np.random.Generator, own_rng: np.random.Generator) -> Plan:
