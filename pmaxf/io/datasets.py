@@ -11,6 +11,8 @@ import numpy as np
 from pmaxf.errors import InputError
 from pmaxf.io.hdf5 import reading
 
+_NAMES_AT_ONCE = 2**16
+
 
 def label(node: Any) -> str:
     return node.name.lstrip("/")
@@ -52,8 +54,14 @@ def read_names(dataset: Any, part: slice) -> np.ndarray:
     if not isinstance(dataset, h5py.Dataset) or h5py.check_string_dtype(dataset.dtype) is None:
         raise InputError(f"{label(dataset)} does not hold HDF5 strings; store it again or leave it out.")
     check_sources(dataset)
-    names = dataset.asstr("utf-8", "backslashreplace")
-    return np.array([names[()]][part]) if dataset.ndim == 0 else names[_selection(dataset, part)]
+    stored = dataset.asstr("utf-8", "backslashreplace")
+    if dataset.ndim == 0:
+        return np.array([stored[()]][part])
+    names = np.empty(part.stop - part.start, np.dtypes.StringDType())
+    for start in range(0, len(names), _NAMES_AT_ONCE):  # as Python strings, they take several times the memory
+        block = names[start : start + _NAMES_AT_ONCE]
+        block[:] = stored[_selection(dataset, slice(part.start + start, part.start + start + len(block)))]
+    return names
 
 
 def plain_offset(dataset: h5py.Dataset) -> int | None:

@@ -1,7 +1,7 @@
 """The ways in which a problem file holds A. Each reads a run of rows and no more."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import h5py
@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from pmaxf.errors import InputError
 from pmaxf.io.datasets import check_written, label, length, native, numbers, plain_offset, read_bytes, read_part
 from pmaxf.io.hdf5 import attribute
+from pmaxf.parallel.compiled import kernel
 from pmaxf.parallel.team import Team
 from pmaxf.rows.matrix import Rows
 
@@ -86,6 +87,8 @@ class Compressed:
     @property
     def dtype(self) -> np.dtype:
         stored = native(self.data)
+        if stored.itemsize > 8:
+            return np.dtype(np.float64)
         return np.dtype(np.float32) if stored == np.float16 else stored  # SciPy has no sparse float16
 
     def entries(self, rows: slice) -> int:
@@ -96,12 +99,34 @@ class Compressed:
     def read(self, rows: slice) -> Any:
         for dataset in (self.data, self.indices):
             check_written(dataset)
-        if not self.by_column:
-            return self._lines(rows, self.shape[1])
-        width = max(1, 16 * _BLOCK_ENTRIES * self.shape[1] // max(self.data.size, 1))
-        edges = [*range(0, self.shape[1], width), self.shape[1]]
-        strips = [self._lines(slice(*ends), self.shape[0])[:, rows] for ends in pairwise(edges)]
-        return sp.vstack(strips, format="csr").T.tocsr()
+        A = self._sifted(rows) if self.by_column else self._lines(rows, self.shape[1])
+        if not A.has_canonical_format:
+            A.sort_indices()  # in place, where Problem would have to copy
+            A = sp.csr_array((A.data, A.indices, A.indptr), shape=A.shape)  # which forgets that it was not canonical
+        return A
+
+    def _sifted(self, rows: slice) -> Any:
+        """One pass over the columns counts each row's entries and a second places them, so no copy is held."""
+        width = max(1, 8 * _BLOCK_ENTRIES * self.shape[1] // max(self.data.size, 1))
+
+        def strips() -> Iterator[tuple[int, Any]]:
+            for first in range(0, self.shape[1], width):
+                yield first, self._lines(slice(first, min(first + width, self.shape[1])), self.shape[0])[:, rows]
+
+        height = rows.stop - rows.start
+        pointers = np.zeros(height + 1, np.int64)
+        for _, strip in strips():
+            pointers[1:] += np.bincount(strip.indices, minlength=height)
+        np.cumsum(pointers, out=pointers)
+        index_type = _index_type(pointers[-1], self.shape[1], height)
+        data, indices, free = (
+            np.empty(pointers[-1], self.dtype),
+            np.empty(pointers[-1], index_type),
+            pointers[:-1].copy(),
+        )
+        for first, strip in strips():
+            _place(strip.data, strip.indices, strip.indptr, first, free, data, indices)
+        return sp.csr_array((data, indices, pointers.astype(index_type)), shape=(height, self.shape[1]))
 
     def _pointer(self, line: int) -> int:
         return int(read_part(self.indptr, slice(line, line + 1), np.int64)[0])
@@ -112,12 +137,26 @@ class Compressed:
         if np.any(pointers[1:] < pointers[:-1]) or entries.start < 0 or entries.stop > self.data.size:
             raise InputError(f"{label(self.indptr)} is not in rising order; if it overflowed, store it as int64.")
         pointers -= entries.start
-        index_type = np.int32 if max(pointers[-1], width, len(pointers)) < _LARGEST_INDEX else np.int64
+        index_type = _index_type(pointers[-1], width, len(pointers))
         indices = read_part(self.indices, entries, index_type)  # HDF5 clamps what does not fit
         if len(indices) and not 0 <= indices.min() <= indices.max() < width:
             raise InputError(f"{label(self.indices)} must lie from 0 to {width - 1:,}; check the shape, count from 0.")
         data = read_part(self.data, entries, self.dtype)
         return sp.csr_array((data, indices, pointers.astype(index_type)), shape=(len(pointers) - 1, width))
+
+
+def _index_type(*counts: int) -> type:
+    return np.int32 if max(counts) < _LARGEST_INDEX else np.int64
+
+
+@kernel
+def _place(values: Any, rows: Any, starts: Any, first_column: int, free: Any, data: Any, indices: Any) -> None:
+    """Append some columns' entries to their rows. `free` is each row's next place."""
+    for column in range(len(starts) - 1):
+        for k in range(starts[column], starts[column + 1]):
+            place = free[rows[k]]
+            data[place], indices[place] = values[k], first_column + column
+            free[rows[k]] += 1
 
 
 def open_matrix(

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 import pmaxf
 from pmaxf import InputError
-from pmaxf.io import spread
+from pmaxf.io import datasets, spread, stored_matrix
 from pmaxf.io.problem_hdf5 import read as read_arguments
 from pmaxf.io.problems import read_sizes
 from pmaxf.parallel import threads
@@ -27,10 +27,10 @@ def path(tmp_path):
     return tmp_path / "mon problème.H5"
 
 
-def store(path, attributes=None, **datasets):
+def store(path, attributes=None, **contents):
     """Write with plain h5py. `attributes` maps a node's path to its attributes."""
     with h5py.File(path, "w", userblock_size=512) as file:
-        for name, values in datasets.items():
+        for name, values in contents.items():
             file[name] = values
         for node, values in (attributes or {}).items():
             file[node].attrs.update(values)
@@ -108,6 +108,19 @@ def test_a_square_matrix_from_matlab_is_not_guessed(path):
         pmaxf.read(store(path, A=A[:3].T, b=B[None, :3]))
     store(path, {"A": {"MATLAB_class": np.bytes_("double")}}, A=A[:3].T, b=B[None, :3])
     assert np.array_equal(pmaxf.read(path).A, A[:3])
+
+
+def test_columns_and_names_are_read_in_pieces_and_rows_are_sorted_in_their_dtype(path, monkeypatch):
+    monkeypatch.setattr(stored_matrix, "_BLOCK_ENTRIES", 2)
+    monkeypatch.setattr(datasets, "_NAMES_AT_ONCE", 7)
+    values = sp.random_array((40, 13), density=0.3, dtype="f4", format="csc", random_state=0)
+    with h5py.File(store_sparse(path, values), "a") as file:
+        file["row_names"] = names = [f"row é {i}" for i in range(40)]
+        for rows in (slice(0, 40), slice(7, 22), slice(5, 5)):
+            assert np.array_equal(stored_matrix.open_matrix(file, [], []).read(rows).toarray(), values.toarray()[rows])
+            assert list(datasets.read_names(file["row_names"], rows)) == names[rows]
+    unsorted = pmaxf.read(store_sparse(path, sp.csr_array(A, dtype="f4"), indices=np.tile([2, 1, 0], 5))).A
+    assert unsorted.dtype == "f4" and np.array_equal(unsorted.toarray(), A[:, ::-1])
 
 
 def test_sparse_columns(path):
