@@ -13,6 +13,8 @@ from pmaxf.model.units import Units
 Minimise = Callable[[Problem, float], Solution]
 """Solves, to a tolerance, a problem known to have an optimum."""
 
+_MOST_PRUNINGS = 20
+
 
 def explain(problem: Problem, units: Units, tolerance: float, minimise: Minimise) -> Solution | None:
     """A proved `infeasible` or `unbounded` solution, or None if there is no proof of either. Collective."""
@@ -34,6 +36,7 @@ def least_infeasible(problem: Problem, units: Units, tolerance: float, minimise:
             y = np.zeros(len(is_hard))
             y[is_hard] = solution.y
             for certificate in _cleanings(y, np.abs(y) * units.row, problem.team.max):
+                certificate = _pruned_multipliers(problem, certificate)
                 if optimality.farkas_proof(problem, units, certificate).holds(tolerance):
                     z = optimality.bound_multipliers(problem, problem.rows.combine(certificate))
                     return Solution(Status.INFEASIBLE, x, z=z, certificate=certificate)
@@ -58,9 +61,10 @@ def descending_ray(problem: Problem, units: Units, tolerance: float, minimise: M
     for accuracy in (0.1 * tolerance, 1e-5 * tolerance):
         ray = minimise(cone, accuracy).x
         for cleaned in _cleanings(ray, np.abs(ray) / units.column, float):
-            if (proof := optimality.ray_proof(problem, units, cleaned)).holds(tolerance):
+            cleaned = _pruned_ray(problem, cleaned)
+            if optimality.ray_proof(problem, units, cleaned).holds(tolerance):
                 return cleaned
-        if proof.margin == 0:
+        if optimality.ray_proof(problem, units, ray).margin == 0:
             break
     return None
 
@@ -69,3 +73,21 @@ def _cleanings(vector: np.ndarray, sizes: np.ndarray, largest: Callable[[float],
     """The vector without the traces that an interior-point method leaves where zeros belong, then with them."""
     top = largest(float(sizes.max(initial=0.0)))
     return [np.where(sizes > level * top, vector, 0.0) for level in (1e-7, 1e-11, 0.0)]
+
+
+def _pruned_multipliers(problem: Problem, y: np.ndarray) -> np.ndarray:
+    """Without the rows in any column that they fail to cancel. A true certificate loses only traces."""
+    for _ in range(_MOST_PRUNINGS):
+        if not problem.team.any((columns := optimality.farkas_residual(problem, y)[2]).any()):
+            break
+        y = np.where(problem.rows.pattern_dot(columns) > 0, 0.0, y)
+    return y
+
+
+def _pruned_ray(problem: Problem, ray: np.ndarray) -> np.ndarray:
+    """Without the variables of any hard row that it crosses. A true ray loses only traces."""
+    for _ in range(_MOST_PRUNINGS):
+        if not problem.team.any((rows := optimality.ray_residual(problem, ray)[1]).any()):
+            break
+        ray = np.where(problem.rows.combine(rows, absolute=True) > 0, 0.0, ray)
+    return ray

@@ -7,6 +7,9 @@ import numpy as np
 from pmaxf.ipm import pairs
 from pmaxf.ipm.kinks import Kinks
 from pmaxf.ipm.regularised import RegularisedSystem
+from pmaxf.model.optimality import TERMS, gap_rounding
+
+_GAP_FLOOR = 1e-5  # tighter than the final test: an objective can be far below the natural unit and yet not zero
 
 
 @dataclass
@@ -55,6 +58,7 @@ class Formulation:
         self._pair_count = max(self.team.sum(int(has_pair.sum())), 1)
         self._is_quadratic = bool(kinks.q.any())
         self._no_aim = np.zeros(has_pair.shape)
+        self._at_stake = self.team.sum(float(np.sum(kinks.high - kinks.low, where=has_pair.all(axis=0)))) / 2
         self._nearly_done = False
 
     def measure(self, point: Point) -> Measure:
@@ -63,22 +67,27 @@ class Formulation:
         gradient = kinks.c + kinks.q * x
         self._dual_residual = kinks.combine(point.y) - gradient
         self._row_size, self._column_size = 1 + np.abs(kinks.target), self._least_cost + np.abs(gradient)
+        gap_size = _GAP_FLOOR * self._least_cost
         if self._nearly_done:  # these passes matter only to the last digits
-            self._row_size += kinks.dot(np.abs(x), absolute=True)
-            self._column_size += kinks.combine(np.abs(point.y), absolute=True)
+            terms = kinks.combine(np.abs(point.y), absolute=True)
+            self._row_size += TERMS * kinks.dot(np.abs(x), absolute=True)
+            self._column_size += TERMS * terms
+            gap_size += gap_rounding(x, terms, self._at_stake)
         figures = np.array(
             pairs.assess(point.slack, point.room, point.y, kinks.low, kinks.high, self._deficit, self._row_size)
         )
         (cost, gap, products), (primal, residual) = self.team.sum(figures[:3]), self.team.max(figures[3:])
         objective = kinks.offset + cost + x @ (kinks.c + gradient) / 2
         gap += abs(x @ self._dual_residual)
-        relative_gap = gap / (self._least_cost + abs(objective))
+        relative_gap = gap / (gap_size + abs(objective))
         dual = np.max(np.abs(self._dual_residual) / self._column_size)
         shared = np.array(
             [objective, primal, dual, relative_gap, gap, products / self._pair_count, residual, np.abs(x).max(), cost]
         )
         self._measure = Measure(*self.team.broadcast_into(shared).tolist())
-        self._nearly_done = self._nearly_done or self._measure.gap < 1e-3
+        self._nearly_done = self._nearly_done or self._measure.absolute_gap < 1e-3 * (
+            self._least_cost + abs(self._measure.objective)
+        )
         return self._measure
 
     def factor(self, point: Point) -> bool:

@@ -1,5 +1,6 @@
 """The interior-point loop: Mehrotra's predictor and corrector, with Gondzio's centrality correctors."""
 
+import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,10 +24,10 @@ class Effort:
     residual: float
     gap: float
     objective_error: float = np.inf
-    """A further limit on the gap, absolute and in natural units."""
+    """A further limit on the gap, in the objective's own units."""
     regularisation: float = 1e-12
     gain: float = np.inf
-    """How far the objective is expected to fall from the start, in natural units."""
+    """How far the objective is expected to fall from the start."""
     pivoting: bool = False
     growth: float = np.inf
     """How many times its first size x may become. The run then ends there, which shows where it was heading."""
@@ -47,10 +48,14 @@ def interior_point(
     with Kinks(problem, units, run, effort.pivoting) as kinks:
         form = Formulation(kinks, units.least_cost / units.cost, effort.regularisation)
         point = starting_point(
-            kinks, units.least_cost / units.cost, None if start is None else kinks.scale(start), effort.gain
+            kinks,
+            units.least_cost / units.cost,
+            None if start is None else kinks.scale(start),
+            effort.gain / units.cost,
         )
         if point is None:
             return Solution(Status.INACCURATE, kinks.unscale(np.zeros(problem.n)))
+        effort = dataclasses.replace(effort, objective_error=effort.objective_error / units.cost)
         history: list[Measure] = []
         best, least_error = point, np.inf
         has_no_cost = not (problem.c.any() or problem.q.any())  # then any point that misses nothing is optimal

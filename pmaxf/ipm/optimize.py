@@ -8,24 +8,25 @@ from pmaxf.ipm import certificates, working_set
 from pmaxf.ipm.concentrate import on_fewer_ranks
 from pmaxf.ipm.mehrotra import Effort, interior_point
 from pmaxf.ipm.presolve import Presolved
+from pmaxf.ipm.rotation import Rotated
 from pmaxf.ipm.solution import Solution
 from pmaxf.model import optimality
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Status
 from pmaxf.model.run import Run
-from pmaxf.model.units import Units, natural_units
+from pmaxf.model.units import Units, is_well_connected, natural_units
 
 _MODEL_GROWTH = 1e4
 
 
-def optimize(problem: Problem, run: Run, start: np.ndarray | None = None) -> Solution:
-    """Solve a minimisation with explicit weights. Every answer is proved. Collective."""
-    return _optimize(problem, run, start, run.settings.tolerance, certify=True)
+def optimize(problem: Problem, run: Run, start: np.ndarray | None = None, units: Units | None = None) -> Solution:
+    """Solve a minimisation with explicit weights, and its quick units if known. Every answer is proved. Collective."""
+    return _optimize(problem, units or _units(problem, run), run, start, run.settings.tolerance, certify=True)
 
 
 def optimize_once(problem: Problem, run: Run) -> Solution:
     """One attempt on all rows of a problem that has an optimum, for callers that can use an inaccurate point."""
-    return _on_all_rows(problem, run, None, run.settings.tolerance, certify=False, attempts=1)
+    return _on_all_rows(problem, _units(problem, run), run, None, run.settings.tolerance, certify=False, attempts=1)
 
 
 def minimiser(run: Run) -> certificates.Minimise:
@@ -33,27 +34,27 @@ def minimiser(run: Run) -> certificates.Minimise:
 
     def minimise(problem: Problem, tolerance: float) -> Solution:
         with run.quietly():
-            return _optimize(problem, run, None, tolerance, certify=False)
+            return _optimize(problem, _units(problem, run), run, None, tolerance, certify=False)
 
     return minimise
 
 
-def _optimize(problem: Problem, run: Run, start: np.ndarray | None, tolerance: float, certify: bool) -> Solution:
+def _optimize(
+    problem: Problem, units: Units, run: Run, start: np.ndarray | None, tolerance: float, certify: bool
+) -> Solution:
     start = None if start is None else np.clip(start, problem.lower, problem.upper)
     if not (run.settings.working_set and working_set.pays(problem)):
-        return _on_all_rows(problem, run, start, tolerance, certify)
+        return _on_all_rows(problem, units, run, start, tolerance, certify)
 
     def solve_model(model: Problem, request: working_set.Request) -> Solution:
         def solve(rows: Problem) -> Solution:
             if request.explains:
-                return _on_all_rows(rows, run, request.start, 0.3 * tolerance, certify, attempts=1)
+                return _on_all_rows(rows, _units(rows, run), run, request.start, 0.3 * tolerance, certify, attempts=1)
             return _cautiously(rows, run, request, tolerance)
 
         with run.quietly():
             return on_fewer_ranks(model, solve)
 
-    with run.phase("scale"):
-        units = natural_units(problem, quick=True)
     solution = working_set.solve_tall(problem, units, run, start, tolerance, solve_model)
     if solution.status == Status.UNBOUNDED:  # the ray is proved, but the point is only the model's
         nearest = certificates.least_infeasible(problem, units, tolerance, minimiser(run))
@@ -62,22 +63,28 @@ def _optimize(problem: Problem, run: Run, start: np.ndarray | None, tolerance: f
     if solution.status != Status.INACCURATE:
         return solution
     run.mention("The working set does not pay here; iterating on all rows.")
-    return _on_all_rows(problem, run, solution.x, tolerance, certify)
+    return _on_all_rows(problem, units, run, solution.x, tolerance, certify)
 
 
 def _on_all_rows(
-    problem: Problem, run: Run, start: np.ndarray | None, tolerance: float, certify: bool, attempts: int = 3
+    problem: Problem,
+    units: Units,
+    run: Run,
+    start: np.ndarray | None,
+    tolerance: float,
+    certify: bool,
+    attempts: int = 3,
 ) -> Solution:
-    units, presolved = _presolve(problem, run)
+    prepared = _Prepared(problem, units, run)
     # An early stall sends a doubtful problem to its certificates; one known to have an optimum can be waited for.
     first = Effort(residual=0.3 * tolerance, gap=0.3 * tolerance, patience=15 if certify else 50)
     pivoted = Effort(0.03 * tolerance, 0.03 * tolerance, regularisation=1e-16, pivoting=True, patience=50)
     efforts = [first, pivoted, dataclasses.replace(pivoted, regularisation=1e-8, pivoting=False)]
     best, least_error = None, np.inf
     for attempt, effort in enumerate(efforts[:attempts]):
-        solution = interior_point(presolved.problem, presolved.units, run, effort, None if attempt else start)
+        solution = prepared.iterate(effort, None if attempt else start)
         with run.phase("check"):
-            solution, error = _checked(problem, units, presolved.restore(solution), tolerance)
+            solution, error = _checked(problem, units, solution, tolerance)
         if error <= tolerance:
             return dataclasses.replace(solution, status=Status.OPTIMAL)
         if best is None or error < least_error:
@@ -92,20 +99,32 @@ def _on_all_rows(
 
 def _cautiously(problem: Problem, run: Run, request: working_set.Request, tolerance: float) -> Solution:
     """An unchecked optimum of a model, which gives up early if x runs away. A rough one has no duals."""
-    units, presolved = _presolve(problem, run)
-    gain = request.gain / units.cost
-    effort = Effort(residual=0.1 * tolerance, gap=0.1 * tolerance, gain=gain, growth=_MODEL_GROWTH)
+    effort = Effort(residual=0.1 * tolerance, gap=0.1 * tolerance, gain=request.gain, growth=_MODEL_GROWTH)
     if request.is_rough:
-        effort = dataclasses.replace(effort, residual=1e-2, gap=1e-2, objective_error=0.05 * gain, patience=8)
-    solution = interior_point(presolved.problem, presolved.units, run, effort, request.start)
-    return Solution(solution.status, solution.x) if request.is_rough else presolved.restore(solution)
+        effort = dataclasses.replace(effort, residual=1e-2, gap=1e-2, objective_error=0.05 * request.gain, patience=8)
+    solution = _Prepared(problem, _units(problem, run), run).iterate(effort, request.start)
+    return Solution(solution.status, solution.x) if request.is_rough else solution
 
 
-def _presolve(problem: Problem, run: Run) -> tuple[Units, Presolved]:
+class _Prepared:
+    """A problem rotated, scaled and presolved for the loop, whose solutions come back in the original terms."""
+
+    def __init__(self, problem: Problem, units: Units, run: Run) -> None:
+        with run.phase("presolve"):
+            self._run, self._rotated = run, Rotated(problem, units)
+            if self._rotated.problem is not problem or is_well_connected(problem):
+                units = natural_units(self._rotated.problem)
+            self._presolved = Presolved(self._rotated.problem, units)
+
+    def iterate(self, effort: Effort, start: np.ndarray | None) -> Solution:
+        rotated, presolved = self._rotated, self._presolved
+        solution = interior_point(presolved.problem, presolved.units, self._run, effort, rotated.convert(start))
+        return rotated.restore(presolved.restore(solution))
+
+
+def _units(problem: Problem, run: Run) -> Units:
     with run.phase("scale"):
-        units = natural_units(problem)
-    with run.phase("presolve"):
-        return units, Presolved(problem, units)
+        return natural_units(problem, quick=True)
 
 
 def _checked(problem: Problem, units: Units, solution: Solution, tolerance: float) -> tuple[Solution, float]:

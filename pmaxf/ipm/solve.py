@@ -33,11 +33,12 @@ def solve(
 def solve_and_report(problem: Problem, task: str, run: Run, start: np.ndarray | None, sense: float = 1.0) -> Result:
     """The result of a minimisation, with its objective and duals multiplied by `sense`."""
     run.sense = sense
-    solution = optimize(problem, run, start)
+    with run.phase("scale"):
+        units = natural_units(problem, quick=True)
+    solution = optimize(problem, run, start, units)
     with run.phase("check"):
         x = solution.x
         activity = problem.rows.dot(x) if solution.activity is None else solution.activity
-        units = natural_units(problem, quick=True)
         violated = optimality.violated_beyond(problem, units, x, activity, run.settings.tolerance)
         objective = optimality.objective_at(problem, x, activity)
     objective = {Status.INFEASIBLE: np.inf, Status.UNBOUNDED: -np.inf}.get(solution.status, objective)

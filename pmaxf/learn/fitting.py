@@ -57,7 +57,7 @@ class Fitter:
         sample = sample_on_root(self.data, most)
         penalty = team.on_root(lambda: Penalty.of(form, sample))
         penalised = penalty.added_to(self.problem, self.C)
-        if form.kind == "full" and self.C < np.inf:
+        if form.kind == "full" and np.isfinite(self.C):
             penalised = self._with_outsized_rows_shrunk(penalised, excess_sizes(self.data, sample))
         elastic = self._solve(pmaxf.solve, penalised, tolerance=_TOLERANCE)
         if method == "elastic" or elastic.status == Status.TIME_LIMIT:

@@ -34,9 +34,7 @@ class Units:
 def natural_units(problem: Problem, quick: bool = False) -> Units:
     """`weight` must be explicit. `quick` spares a large tall matrix any further pass. Collective."""
     rows, team = problem.rows, problem.team
-    is_tall = problem.m >= 10 * problem.n and rows.entries > 50_000
-    if is_tall or (rows.entries > 2_000_000 and rows.column_fill.mean() > 0.2):
-        # Every column meets many rows, so alternate norms settle at once.
+    if is_well_connected(problem):
         column, row = rows.column_fill / _or_one(rows.column_norms), rows.balanced_sizes
         sweeps, column_sums = 0 if quick else 2, rows.column_fill
     else:
@@ -66,6 +64,13 @@ def natural_units(problem: Problem, quick: bool = False) -> Units:
     if not row.all():
         row = np.where(row > 0, row, _or_one(_nearer_limit(problem.b, problem.b_upper)))
     return Units(row, team.broadcast_into(column), present[0], min(present))
+
+
+def is_well_connected(problem: Problem) -> bool:
+    """Whether every column meets so many rows that alternate norms settle at once. Collective."""
+    entries = problem.rows.entries
+    is_tall = problem.m >= 10 * problem.n and entries > 50_000
+    return is_tall or (entries > 2_000_000 and bool(problem.rows.column_fill.mean() > 0.2))
 
 
 def _geometric_column_units(problem: Problem) -> np.ndarray:

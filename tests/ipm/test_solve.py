@@ -116,6 +116,29 @@ def test_a_feasible_point_far_from_the_natural_scale_is_not_called_infeasible():
     assert result.objective == pytest.approx(10.0 ** (n - 1), rel=1e-6)
 
 
+def test_large_bounds_do_not_hide_a_contradiction():
+    problem = Problem([[1, -1], [-1, 1]], [1, 1], c=[-1, -1], lower=0, upper=1e8)
+    assert_agrees(problem, pmaxf.solve(problem), ("infeasible", None))
+
+
+def test_compound_growth_is_not_called_unbounded():
+    n = 300
+    A = sp.eye_array(n) - 1.08 * sp.eye_array(n, k=-1)
+    problem = Problem(A, -np.inf, b_upper=np.eye(n)[0], c=np.eye(n)[-1], lower=0, maximize=True)
+    assert_agrees(problem, pmaxf.solve(problem), ("optimal", 1.08 ** (n - 1)))
+
+
+@pytest.mark.parametrize("m", [200, 6000])
+@pytest.mark.parametrize(("origin", "degree", "level"), [(1.7e9, 1, 0), (0, 1, 1e9), (2000, 3, 0)])
+def test_a_fit_does_not_depend_on_where_the_axes_start(m, origin, degree, level):
+    rng = np.random.default_rng(0)
+    t = rng.integers(-30, 30, m).astype(float)
+    y = np.rint(t + 10 * rng.normal(size=m))
+    centred = Problem(np.vander(t, degree + 1), y, b_upper=y, weight=1.0)
+    shifted = Problem(np.vander(t + origin, degree + 1), y + level, b_upper=y + level, weight=1.0)
+    assert_agrees(shifted, pmaxf.solve(shifted), highs_answer(centred))
+
+
 def test_no_rows():
     result = pmaxf.solve(Problem(np.empty((0, 2)), [], c=[1, -1], lower=-2, upper=3))
     assert (result.status, result.objective) == ("optimal", pytest.approx(-5))
