@@ -49,7 +49,7 @@ class Record(NamedTuple):
 
 
 def read_fasta(path: PathLike, alphabet: Alphabet) -> Iterator[Record]:
-    """Each record of a file, a folder or a tar archive, checked and in upper case. Holds one at a time."""
+    """Each record of a file, a folder or an archive, checked and in upper case. Holds one at a time."""
     empty = True
     for text in texts(path):
         for title, body in fasta_records(text):
@@ -66,6 +66,7 @@ def fasta_records(text: Text) -> Iterator[Record]:
 
 def record_lines(text: Text) -> Iterator[str]:
     """The lines from the first header on, without comments. A title above it is skipped, but never a sequence."""
+    line = ""
     for line in text.lines:
         if line.startswith(">"):
             yield line
@@ -73,4 +74,6 @@ def record_lines(text: Text) -> Iterator[str]:
             return
         if _BARE_SEQUENCE.fullmatch(line):
             raise InputError(f"{text.source} starts with a sequence that has no header; put a line '>name' above it.")
+    if not line:
+        raise InputError(f"{text.source} is empty; check that it was saved whole.")
     raise InputError(f"{text.source} is not FASTA: no line starts with '>'. Put a line '>name' above each sequence.")

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 from urllib.parse import quote
 
-from pmaxf.io.files import PathLike, replacing
+from pmaxf.bio.output import writing
+from pmaxf.io.files import PathLike
 
 _RESERVED_IN_NAMES = re.compile(r"[^a-zA-Z0-9.:^*$@!+_?|-]")
 _RESERVED_IN_ATTRIBUTES = re.compile(r"[\x00-\x1f\x7f%;=&,]")
@@ -26,7 +27,7 @@ class Feature(NamedTuple):
 
 def write_gff(path: PathLike, features: Iterable[Feature]) -> None:
     """Write the file whole or not at all."""
-    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="\n") as stream:
+    with writing(path) as stream:
         stream.write("##gff-version 3\n")
         stream.writelines(map(_line, features))
 

@@ -6,13 +6,13 @@ import csv
 import io
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import PurePath
 
 import numpy as np
 
 from pmaxf.bio.gff import Feature, write_gff
+from pmaxf.bio.output import delimiter_of, writing
 from pmaxf.bio.states import States, runs
-from pmaxf.io.files import PathLike, replacing
+from pmaxf.io.files import PathLike
 from pmaxf.io.spreadsheet import inert
 
 _THOUSANDTHS = np.array([f"{count / 1000:.3f}" for count in range(1001)], object)
@@ -49,8 +49,8 @@ class ProteinPrediction:
 
 def write_residues(path: PathLike, predictions: Iterable[ProteinPrediction]) -> None:
     """A line for each residue, whole or not at all: TSV, or CSV if the name ends so."""
-    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as stream:
-        stream.writelines(residue_table(predictions, "," if PurePath(path).suffix.lower() == ".csv" else "\t"))
+    with writing(path) as stream:
+        stream.writelines(residue_table(predictions, delimiter_of(path)))
 
 
 def write_segments(path: PathLike, predictions: Iterable[ProteinPrediction]) -> None:

@@ -35,7 +35,7 @@ class Structure:
 
 
 def read_structures(path: PathLike) -> list[Structure]:
-    """Each protein chain of a PDB or mmCIF file, or of a folder or a tar archive of them. Only first models count."""
+    """Each protein chain of a PDB or mmCIF file, or of a folder or an archive of them. Only first models count."""
     structures = [structure for text in texts(path) for structure in _chains(text)]
     if not structures:
         raise InputError(f"{path} holds no files; give PDB or mmCIF files.")

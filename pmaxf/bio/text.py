@@ -1,8 +1,9 @@
-"""Text from a file, a folder or a tar archive, compressed or not."""
+"""Text from a file, a folder or an archive, compressed or not."""
 
 import io
 import os
 import tarfile
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePath
@@ -13,7 +14,8 @@ from xopen import xopen
 from pmaxf.errors import InputError
 from pmaxf.io.files import PathLike, check_readable, reason
 
-_COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".bgz")
+_ARCHIVES = (".tar", ".tgz", ".zip")
 
 
 class Text(NamedTuple):
@@ -25,22 +27,35 @@ class Text(NamedTuple):
     lines: Iterator[str]
     """Stripped, and never blank. Read them before asking for the next Text."""
 
+    def numbered(self, number: int) -> str:
+        """A name for a record that has none."""
+        return f"{'_'.join(self.stem.split())}_{number}"
+
 
 def texts(path: PathLike) -> Iterator[Text]:
-    """The file itself, or each file of a folder or a tar archive. Hidden files are passed over."""
+    """The file itself, or each file of a folder or an archive. Hidden files are passed over."""
     check_readable(path)
     if os.path.isdir(path):
         for member in sorted(Path(path).iterdir()):
             if not member.name.startswith("."):
                 yield from texts(member)
-    elif _split_name(path)[1] in (".tar", ".tgz"):
-        with _decoding(path), tarfile.open(path) as archive:
-            for entry in archive:
-                if not PurePath(entry.name).name.startswith(".") and (data := archive.extractfile(entry)):
-                    source = f"{entry.name} in {path}"
-                    yield Text(source, *_split_name(entry.name), _lines(source, io.BytesIO(data.read())))
+    elif _split_name(path)[1] in _ARCHIVES:
+        for name, data in _members(path):
+            if not PurePath(name).name.startswith("."):
+                source = f"{name} in {path}"
+                yield Text(source, *_split_name(name), _lines(source, io.BytesIO(data)))
     else:
         yield Text(str(path), *_split_name(path), _lines(str(path), path))
+
+
+def _members(path: PathLike) -> Iterator[tuple[str, bytes]]:
+    with _decoding(path):
+        if _split_name(path)[1] == ".zip":
+            with zipfile.ZipFile(path) as packed:
+                yield from ((entry.filename, packed.read(entry)) for entry in packed.infolist() if not entry.is_dir())
+        else:
+            with tarfile.open(path) as archive:
+                yield from ((entry.name, data.read()) for entry in archive if (data := archive.extractfile(entry)))
 
 
 def _lines(source: str, file: PathLike | io.BytesIO) -> Iterator[str]:

@@ -110,12 +110,12 @@ def _split(protein: Protein) -> str | None:
 
 
 def _write(predictions: list[ProteinPrediction], arguments: Namespace) -> Outcome:
+    from pmaxf.bio.output import is_gff
     from pmaxf.bio.prediction import residue_table, write_residues, write_segments
 
     fields = {"proteins": len(predictions), "residues": sum(len(one.sequence) for one in predictions)}
     if arguments.output is not None:
-        is_gff = arguments.output.suffix.lower() in (".gff", ".gff3")
-        (write_segments if is_gff else write_residues)(arguments.output, predictions)
+        (write_segments if is_gff(arguments.output) else write_residues)(arguments.output, predictions)
     if arguments.segments is not None:
         write_segments(arguments.segments, predictions)
     if arguments.plot is not None:

@@ -17,6 +17,7 @@ from pmaxf.errors import InputError
 if TYPE_CHECKING:
     from pmaxf.bio.splice.classifier import SpliceClassifier
     from pmaxf.bio.splice.files import Windows
+    from pmaxf.bio.splice.output import Row
     from pmaxf.parallel.team import Team
 
 _WORDS = options.listed(str)
@@ -34,11 +35,7 @@ _MODEL: dict[str, dict[str, Any]] = {
     "after": {"type": int, "metavar": "N", "help": "bases to read after the AG (default: up to 80)"},
     "site": {"type": int, "metavar": "N", "help": "bases before the AG in the windows (default: detected)"},
 }
-_SITE_COLUMNS = ("sequence", "start", "end", "strand", "score", "probability", "known")
-_WINDOW_COLUMNS = ("window", "prediction", "score", "probability")
 _BATCH = 10_000
-
-Row = tuple[Any, ...]
 
 
 def declare_train(parser: ArgumentParser, task: str) -> None:
@@ -115,22 +112,23 @@ def _with_features(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _predict(model: SpliceClassifier, arguments: Namespace) -> Outcome:
+    from pmaxf.bio.output import is_gff
     from pmaxf.bio.splice.files import is_fasta
+    from pmaxf.bio.splice.output import SITE_COLUMNS, WINDOW_COLUMNS, write_rows, write_scores
 
     path, is_scan = arguments.output, not arguments.windows and all(map(is_fasta, arguments.files))
-    is_gff = path is not None and path.suffix.lower() in (".gff", ".gff3")
-    if not is_scan and (is_gff or arguments.strand != "+"):
+    if not is_scan and ((path and is_gff(path)) or arguments.strand != "+"):
         raise InputError("GFF3 output and --strand are for scanning whole sequences; give those as FASTA.")
     tally: Counter[str] = Counter()
-    header, rows = (_SITE_COLUMNS, _site_rows) if is_scan else (_WINDOW_COLUMNS, _window_rows)
+    header, rows = (SITE_COLUMNS, _site_rows) if is_scan else (WINDOW_COLUMNS, _window_rows)
     found = rows(model, arguments, tally)
     if path is not None:
-        _write_gff(path, found) if is_gff else _write_table(path, header, found)
+        write_scores(path, header, found)
         return Outcome(dict(tally), f"{tally['written']:,} of {tally['points']:,} candidates written to {path}")
     if arguments.json:
         table = list(found)
         return Outcome(dict(tally) | {name: [row[at] for row in table] for at, name in enumerate(header)})
-    _write_rows(text := io.StringIO(), header, found, "\t")
+    write_rows(text := io.StringIO(), header, found)
     return Outcome(text=text.getvalue().removesuffix("\n"))
 
 
@@ -171,33 +169,6 @@ def _likely(columns: tuple[Any, ...], probability: Any, arguments: Namespace, ta
     tally["written"] += len(kept)
     for first in range(0, len(kept), _BATCH):
         yield from zip(*(column[kept[first : first + _BATCH]].tolist() for column in columns), strict=True)
-
-
-def _write_gff(path: OutputFile, rows: Iterator[Row]) -> None:
-    from pmaxf.bio.gff import Feature, write_gff
-
-    def feature(name: str, start: int, end: int, strand: str, score: float, chance: float, known: float) -> Feature:
-        notes = {"log_odds": score, "known": known}
-        return Feature(name, "three_prime_cis_splice_site", start - 1, end, chance, strand, notes)
-
-    write_gff(path, (feature(*row) for row in rows))
-
-
-def _write_table(path: OutputFile, header: tuple[str, ...], rows: Iterator[Row]) -> None:
-    from pmaxf.io.files import replacing
-
-    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as stream:
-        _write_rows(stream, header, rows, "," if path.suffix.lower() == ".csv" else "\t")
-
-
-def _write_rows(stream: Any, header: tuple[str, ...], rows: Iterator[Row], delimiter: str) -> None:
-    import csv
-
-    from pmaxf.io.spreadsheet import inert
-
-    writer = csv.writer(stream, delimiter=delimiter, lineterminator="\n")
-    writer.writerow(header)
-    writer.writerows((inert(name), *rest) for name, *rest in rows)  # a strand must stay a bare + or -
 
 
 def _windows(arguments: Namespace, model: SpliceClassifier | None = None, labelled: bool = True) -> Windows:

@@ -1,3 +1,4 @@
+import gzip
 import itertools
 import json
 
@@ -41,6 +42,13 @@ def test_predict_writes_residues_and_the_segments_that_they_form(model, tmp_path
     assert run("predict", model, tmp_path / "a.fa", "--json", "--plot", tmp_path / "a.html") == 0
     assert json.loads(capsys.readouterr().out)["predictions"][0]["states"] == "".join(table.state[:-1])
     assert "Track of =1+&quot;x&quot;" in (tmp_path / "a.html").read_text()
+
+
+def test_an_outputs_name_sets_its_format_and_compression(model, tmp_path):
+    (tmp_path / "a.fa").write_text(f">a\n{CONTROL[0].sequence}\n")
+    for name, start in {"a.csv.gz": "protein,position,", "a.GFF3.gz": "##gff-version 3\na\t"}.items():
+        assert run("predict", model, tmp_path / "a.fa", "-o", tmp_path / name) == 0
+        assert gzip.decompress((tmp_path / name).read_bytes()).decode().startswith(start)
 
 
 def test_evaluate_and_report_draw_the_chosen_track(model, tmp_path, capsys):

@@ -1,6 +1,8 @@
 import bz2
 import gzip
 import lzma
+import os
+import shutil
 import tarfile
 
 import pytest
@@ -36,13 +38,18 @@ def test_folders_and_archives_are_read_without_their_hidden_files(tmp_path):
     (folder / "._a.fa").write_bytes(b"\0\xff")
     with tarfile.open(tmp_path / "set.TAR.gz", "w:gz") as archive:
         archive.add(folder, "set")
-    assert list(read_fasta(folder, PROTEIN)) == list(read_fasta(tmp_path / "set.TAR.gz", PROTEIN)) == EXPECTED
+    for path in (folder, tmp_path / "set.TAR.gz", zipped := shutil.make_archive(str(folder), "zip", tmp_path, "set")):
+        assert list(read_fasta(path, PROTEIN)) == EXPECTED
+    os.truncate(zipped, 100)
+    with pytest.raises(InputError, match="cut short"):
+        list(read_fasta(zipped, PROTEIN))
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"", "not FASTA"),
+        (b"\n", "is empty"),
+        (b"ID P1", "not FASTA"),
         (b"ACGT" * 9 + b"\n>b\nACGT", "no header"),
         (b">a\n>b\nACGT", "'a' in .* has no sequence"),
         (b">a\nAC-GT", "position 3.*gaps"),

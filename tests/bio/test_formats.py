@@ -149,7 +149,11 @@ def test_predictors_outputs_come_in_the_order_helix_strand_coil(tmp_path):
         ({"a": pssm(A, TABLE) * 2}, "2 profiles"),
         ({"a": OWN.replace("mine_E", "mine")}, "no column mine_E"),
         ({"a": OWN.replace("0,5", "-1", 1)}, "negative or all zero at residue 1"),
-        ({"a": OWN.replace("0,5", "", 1)}, "lacks a number"),
+        (
+            {"a": OWN.replace("K;0,5", "K;n/a", 1)},
+            "lacks a number at residue 2, where it has 'n/a'",
+        ),
+        ({"a": OWN.replace("\na;", "\nA;", 1)}, "Only one row of .* names 'A'"),
         ({"a": OWN.replace(";", ",")}, "8 fields, not 5"),
         ({"a": "name,residue\na,ALA"}, "one letter"),
         ({"a": "name,residue,pos\na,A,1\na,C,1"}, "position twice"),

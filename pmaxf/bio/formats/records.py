@@ -46,7 +46,7 @@ def read_alternating(text: Text) -> Iterator[Part]:
     """A sequence and its labels on alternate lines, with no names."""
     lines = _from_first_sequence(list(text.lines))
     for number, at in enumerate(range(0, len(lines), 2), 1):
-        title = f"{'_'.join(text.stem.split())}_{number}"
+        title = text.numbered(number)
         if at + 1 == len(lines) or _labels_start(lines[at : at + 2]) is None:
             raise InputError(f"Sequence {number} in {text.source} is not followed by a line of its labels; add one.")
         yield _labelled(title, text.source, lines[at : at + 1], lines[at + 1 : at + 2])
@@ -66,7 +66,7 @@ def _records(text: Text) -> Iterator[tuple[str, list[str]]]:
         if count:
             yield title, lines
         count += 1
-        title, lines = " ".join(line[1:].split()) or f"{'_'.join(text.stem.split())}_{count}", []
+        title, lines = " ".join(line[1:].split()) or text.numbered(count), []
     yield title, lines
 
 

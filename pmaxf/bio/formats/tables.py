@@ -43,12 +43,14 @@ def read_table(text: Text, header: int, delimiter: str) -> Iterator[Part]:
     for row in table.rows:
         groups.setdefault(row[table.roles["name"]] if "name" in table.roles else "", []).append(row)
     for name, rows in groups.items():
+        if name and len(rows) == 1 < len(groups):  # else a mistyped name would take a residue from its protein
+            raise InputError(f"Only one row of {text.source} names {name!r}; correct that name or remove the row.")
         yield table.by_residue(name, rows)
 
 
 class _Table:
     def __init__(self, text: Text, header: int, delimiter: str) -> None:
-        self.source, self.stem = text.source, text.stem
+        self.text, self.source = text, text.source
         try:
             reader = csv.reader(islice(text.lines, header, None), delimiter=delimiter, skipinitialspace=True)
             self.headings, *self.rows = [own for row in reader if any(own := [" ".join(cell.split()) for cell in row])]
@@ -70,7 +72,7 @@ class _Table:
 
     def whole_protein(self, number: int, row: list[str]) -> Part:
         name = row[self.roles["name"]] if "name" in self.roles else ""
-        part = Part(name or f"{'_'.join(self.stem.split())}_{number}", self.source, row[self.roles["sequence"]])
+        part = Part(name or self.text.numbered(number), self.source, row[self.roles["sequence"]])
         if "labels" in self.roles:
             part.labels = "".join(row[self.roles["labels"]].split())
         masks = [row[at].split() if " " in row[at] else list(row[at]) for at in self.masks]
@@ -79,8 +81,8 @@ class _Table:
 
     def by_residue(self, name: str, rows: list[list[str]]) -> Part:
         if not name and "name" in self.roles:
-            raise InputError(f"{len(rows):,} rows of {self.source} name no protein; fill in the name on every row.")
-        title = name or self.stem.removesuffix(".8class")
+            raise InputError(f"A row of {self.source} names no protein; fill in the name on every row.")
+        title = name or self.text.stem.removesuffix(".8class")
         if "position" in self.roles:
             positions = self._numbers(title, [row[self.roles["position"]] for row in rows])
             if len(np.unique(positions)) < len(rows):
@@ -127,10 +129,13 @@ class _Table:
         return "".join(cells)
 
     def _numbers(self, title: str, cells: list[str]) -> np.ndarray:
+        numbers: list[float] = []
         try:
-            return np.array([float(cell.replace(",", ".")) for cell in cells])
-        except ValueError as error:
-            raise InputError(f"{title!r} in {self.source} lacks a number ({error}); correct it.") from None
+            numbers.extend(float(cell.replace(",", ".")) for cell in cells)
+        except ValueError:
+            place = f"at residue {len(numbers) + 1}, where it has {cells[len(numbers)]!r}"
+            raise InputError(f"{title!r} in {self.source} lacks a number {place}; correct it.") from None
+        return np.array(numbers)
 
     def _resolved(self, title: str, masks: list[list[str]]) -> np.ndarray | None:
         if not masks:
