@@ -10,10 +10,13 @@ from pmaxf.model.problem import Problem
 from pmaxf.model.result import Status
 from pmaxf.model.run import Run
 from pmaxf.model.units import Units
+from pmaxf.rows.sampling import Distribution
 
 _LONGEST_STEP = 1e4
 _TOWARDS_BOUNDARY = 0.99
-_STEPS_PER_SAMPLE_SIZE = 12
+_MOST_HESSIAN_ERROR = 2.0
+_SHORT_STEP, _LONG_STEP = 0.1, 0.5
+_NEAR_ROWS_PER_COLUMN, _EASING, _SLOW_EASING = 4, 0.2, 0.8
 
 
 class Barrier:
@@ -32,6 +35,7 @@ class Barrier:
         self._hessian = Hessian(problem, units, run, self._equalities)
         self.multipliers = np.zeros(len(self._equalities.rows))
         """Of this rank's equalities, in order."""
+        self._length, self._emphasis = 1.0, 1.0
 
     @property
     def x(self) -> np.ndarray:
@@ -57,6 +61,7 @@ class Barrier:
         length = (
             min(length, longest, max(low, 0.0) + _TOWARDS_BOUNDARY * (high - max(low, 0.0))) if high > 0 else length
         )
+        self._length = length
         self._rows.advance(change, length, is_newton)
         self._bounds.advance(dx, length, is_newton)
         return True
@@ -68,25 +73,46 @@ class Barrier:
         return status
 
     def _iterate(self, decrement: float, most_steps: int, farthest: float) -> Status:
-        problem, last = self._problem, np.inf
+        problem, last, has_jammed = self._problem, np.inf, False
         may_stretch = not self._team.any(self._equalities.b.any() or self.x[problem.lower == problem.upper].any())
-        for step in range(1, most_steps + 1):
+        for _ in range(most_steps):
             if stopped := self._run.should_stop(self._team):
                 return stopped
             if may_stretch and last > 1:  # Newton's steps climb a cone only slowly
                 self.step_along(self.x, self._rows.values, first=0.0, longest=_LONGEST_STEP)
             before, last = last, self._newton_step()
             self._run.record("newton", self.x, dual_residual=last)
+            if np.abs(self.x / self._units.column).max() > farthest and not last <= decrement:
+                return Status.UNBOUNDED
+            if self._emphasis > 1:
+                self._emphasise(self._emphasis * (_SLOW_EASING if self._length < _LONG_STEP else _EASING))
+                last = np.inf
+                continue
             if last <= decrement:
                 return Status.OPTIMAL
-            if np.abs(self.x / self._units.column).max() > farthest:
-                return Status.UNBOUNDED
-            is_slow = np.isnan(last) or (before < 1 and last > 0.3 * before) or step % _STEPS_PER_SAMPLE_SIZE == 0
-            if is_slow and self._hessian.is_sampled:
+            if not has_jammed and self._length < _SHORT_STEP and last**2 > problem.n / _EASING**2:
+                has_jammed = True
+                self._emphasise(min(last**2, problem.m) / problem.n)
+                self._rows.raise_duals()
+                self._bounds.raise_duals()
+            elif (np.isnan(last) or (before < 1 and last > 0.3 * before)) and self._hessian.is_sampled:
                 self._hessian.sample_more()
             elif np.isnan(last) or (before < 1e-3 and last > 0.7 * before):
                 return Status.INACCURATE
         return Status.ITERATION_LIMIT
+
+    def _emphasise(self, emphasis: float) -> None:
+        """Weigh the bounds and the nearest rows up to this much more.
+
+        Many distant rows can press x against a few limits, along which it then creeps. Heavier limits keep it away,
+        and easing them follows a central path.
+        """
+        self._emphasis = max(emphasis, 1.0)
+        self._rows.weights = self._bounds.weights = np.full(1, self._emphasis, np.float32)
+        if emphasis > 1:
+            distances = self._rows.distances(self._units.row)
+            distances /= Distribution(self._team, distances).cutoff(_NEAR_ROWS_PER_COLUMN * self._problem.n)
+            self._rows.weights = 1 + np.float32((emphasis - 1) / _NEAR_ROWS_PER_COLUMN) / (1 + distances**2) ** 2
 
     def _newton_step(self) -> float:
         """Returns the decrement before the step, or NaN if there is no step."""
@@ -103,8 +129,11 @@ class Barrier:
             dx, more = self._hessian.solve(downhill, np.zeros(len(equalities)))
             self.multipliers += more
             decrement = self._team.broadcast(float(np.sqrt(abs((downhill + equalities.combine(more)) @ dx))))
-            if decrement and not (decrement < np.inf and self.step_along(dx, longest=_LONGEST_STEP, is_newton=True)):
+            change = self._problem.rows.dot(dx)
+            if decrement and not (decrement < np.inf and self.step_along(dx, change, 1.0, _LONGEST_STEP, True)):
                 return np.nan
+            if self._hessian.is_sampled and self._team.sum(curvature @ change**2) > _MOST_HESSIAN_ERROR * decrement**2:
+                self._hessian.sample_more()
             if equalities.m:
                 self._return_to_equalities()
         return decrement

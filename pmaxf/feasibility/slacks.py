@@ -7,18 +7,28 @@ from pmaxf.parallel.compiled import at, kernel
 
 
 class Slacks:
-    """−Σ log(slack) over the finite limits. Equalities take no part. Nothing here is collective."""
+    """−Σ weight·log(slack) over the finite limits. Equalities take no part. Nothing here is collective."""
 
     def __init__(self, values: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> None:
         self.values = values
         self._limits = for_kernel(lower), for_kernel(upper)
+        self.weights = np.ones(1, np.float32)
+        """One for each entry, or one for all."""
         # Each dual estimate times its slack. The primal-dual Hessian that this gives frees a row from
         # its limit in a step or two, where the barrier's own Hessian only doubles the slack.
         self._products = np.ones((2, len(values)), np.float32)
 
+    def distances(self, unit: np.ndarray) -> np.ndarray:
+        """From each entry to its nearer limit, in units; infinite for an equality."""
+        return _distances(self.values, *self._limits, unit)
+
+    def raise_duals(self) -> None:
+        """Make every dual estimate at least what its weight implies."""
+        np.maximum(self._products, self.weights, out=self._products)
+
     def derivatives(self) -> tuple[np.ndarray, np.ndarray]:
         """For each entry, the barrier's downhill slope and the estimate of its curvature."""
-        return _derivatives(self.values, *self._limits, self._products)
+        return _derivatives(self.values, *self._limits, self.weights, self._products)
 
     def interval(self, change: np.ndarray) -> tuple[float, float]:
         """The step lengths between which every slack is positive."""
@@ -26,23 +36,32 @@ class Slacks:
 
     def along(self, change: np.ndarray, length: float) -> tuple[float, float]:
         """The barrier's first and second derivative with respect to the step length."""
-        return _along(self.values, change, length, *self._limits)
+        return _along(self.values, change, length, *self._limits, self.weights)
 
     def advance(self, change: np.ndarray, length: float, is_newton: bool = False) -> None:
         if is_newton:
-            _update_products(self.values, change, length, *self._limits, self._products)
+            _update_products(self.values, change, length, *self._limits, self.weights, self._products)
         self.values = self.values + length * change
 
 
 @kernel
+def _distances(values: np.ndarray, lower: np.ndarray, upper: np.ndarray, unit: np.ndarray) -> np.ndarray:
+    distances = np.empty(len(values), np.float32)
+    for i in range(len(values)):
+        low, high = at(lower, i), at(upper, i)
+        distances[i] = min(values[i] - low, high - values[i]) / unit[i] if low < high else np.inf
+    return distances
+
+
+@kernel
 def _derivatives(
-    values: np.ndarray, lower: np.ndarray, upper: np.ndarray, products: np.ndarray
+    values: np.ndarray, lower: np.ndarray, upper: np.ndarray, weights: np.ndarray, products: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     slope, curvature = np.empty(len(values)), np.empty(len(values))
     for i in range(len(values)):
         low, high = at(lower, i), at(upper, i)
         below, above = 1 / (values[i] - low), 1 / (high - values[i])
-        slope[i] = below - above if low < high else 0.0
+        slope[i] = at(weights, i) * (below - above) if low < high else 0.0
         curvature[i] = products[0, i] * below**2 + products[1, i] * above**2 if low < high else 0.0
     return slope, curvature
 
@@ -62,14 +81,14 @@ def _interval(values: np.ndarray, change: np.ndarray, lower: np.ndarray, upper: 
 
 @kernel
 def _along(
-    values: np.ndarray, change: np.ndarray, length: float, lower: np.ndarray, upper: np.ndarray
+    values: np.ndarray, change: np.ndarray, length: float, lower: np.ndarray, upper: np.ndarray, weights: np.ndarray
 ) -> tuple[float, float]:
     first = second = 0.0
     for i in range(len(values)):
         low, high, value = at(lower, i), at(upper, i), values[i] + length * change[i]
         below, above = change[i] / (value - low), change[i] / (high - value)
-        first += above - below if low < high else 0.0
-        second += above**2 + below**2 if low < high else 0.0
+        first += at(weights, i) * (above - below) if low < high else 0.0
+        second += at(weights, i) * (above**2 + below**2) if low < high else 0.0
     return first, second
 
 
@@ -80,12 +99,13 @@ def _update_products(
     length: float,
     lower: np.ndarray,
     upper: np.ndarray,
+    weights: np.ndarray,
     products: np.ndarray,
 ) -> None:
     """Each dual takes its full Newton step, unless that would shrink it more than tenfold."""
     for side in range(2):
         limits = upper if side else lower
         for i in range(len(values)):
-            growth, product = change[i] / (values[i] - at(limits, i)), products[side, i]
-            dual = max(1 - product * growth, 0.1 * min(product, 1.0))
-            products[side, i] = min(max(dual * (1 + length * growth), 1e-6), 1e6)
+            growth, product, weight = change[i] / (values[i] - at(limits, i)), products[side, i], at(weights, i)
+            dual = max(weight - product * growth, 0.1 * min(product, weight))
+            products[side, i] = min(max(dual * (1 + length * growth), 1e-6), 1e6 * weight)

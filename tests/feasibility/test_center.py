@@ -33,6 +33,16 @@ def test_repeating_a_row_pushes_the_centre_away_and_weights_do_not():
     assert centre(Problem([[1]] * 3 + [[-1]], [0, 0, 0, -1], weight=[0, 5, 1, 9])).x == pytest.approx([0.75])
 
 
+def test_many_distant_rows_balance_the_bounds_that_they_press_against():
+    rng = np.random.default_rng(0)
+    A = rng.normal(size=(30_000, 40)) + rng.uniform(0, 2, 40)
+    A = A[A.sum(axis=1) > 0]
+    result = centre(Problem(A, 1e-3, lower=-100, upper=100))
+    assert result.status == "optimal"
+    x = result.x
+    assert A.T @ (1 / (A @ x - 1e-3)) == pytest.approx(1 / (100 - x) - 1 / (100 + x), rel=1e-6, abs=1e-6)
+
+
 def test_empty_rows_and_columns_and_dependent_columns_are_ordinary():
     result = centre(Problem([[1, 2, 0], [0, 0, 0], [0, 0, 0]], [0, 0, -1], b_upper=[4, np.inf, np.inf]))
     assert result.status == "optimal"
