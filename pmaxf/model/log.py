@@ -18,12 +18,13 @@ _COLUMNS = (  # field, heading, width, format
     ("rows", "rows", 13, ","),
     ("seconds", "seconds", 9, ".2f"),
 )
+_LONGEST_SILENCE = 5.0
 
 
 class Log:
     def __init__(self, enabled: bool) -> None:
         self.enabled = enabled
-        self._has_heading = False
+        self._has_heading, self._last_seconds = False, 0.0
 
     def line(self, text: str) -> None:
         if self.enabled:
@@ -44,6 +45,7 @@ class Log:
     def step(self, step: Step) -> None:
         if not self.enabled:
             return
+        self._last_seconds = step.seconds
         if not self._has_heading:
             self._has_heading = True
             self.line(f"{'phase':<12}" + "".join(f"{heading:>{width}}" for _, heading, width, _ in _COLUMNS))
@@ -53,6 +55,11 @@ class Log:
             absent = value < 0 if style == "," else math.isnan(value)
             cells.append(("" if absent else format(value, style)).rjust(width))
         self.line(f"{step.phase:<12}" + "".join(cells))
+
+    def sign_of_life(self, step: Step) -> None:
+        """Write a step of an inner solve if the log has long been silent."""
+        if step.seconds - self._last_seconds > _LONGEST_SILENCE:
+            self.step(step)
 
     def outcome(self, result: Result) -> None:
         if not self.enabled:

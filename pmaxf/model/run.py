@@ -68,9 +68,11 @@ class Run:
     def record(self, phase: str, x: np.ndarray | None = None, **figures: Any) -> None:
         """Add a line to the history and the log, with the point to resume from if there is a new one.
 
-        Every rank must pass the same values. It does nothing inside `quietly`.
+        Every rank must pass the same values. Inside `quietly`, it only gives a sign of life.
         """
         if self._muted:
+            figures.pop("objective", None)
+            self.log.sign_of_life(Step(f"({phase})", self.seconds, **figures))
             return
         self._best = self._best if x is None else x
         figures["objective"] = self.sense * figures.get("objective", np.nan)

@@ -114,6 +114,20 @@ def combine(block: Any, index: np.ndarray, start: int, stop: int, y: np.ndarray,
 
 
 @kernel
+def extremes(block: Any, index: np.ndarray, start: int, stop: int) -> tuple[float, float]:
+    """The least and greatest finite nonzero magnitude. They are compared as bit patterns, which vectorises."""
+    infinite = np.float64(np.inf).view(np.int64)
+    least, greatest = infinite, np.int64(0)
+    for position in range(start, stop):
+        i = _row(index, position)
+        first, last = _span(block, i)
+        for k in range(first, last):
+            bits = np.float64(abs(_entry(block, i, k)[1])).view(np.int64)
+            least, greatest = min(least, bits if bits else infinite), max(greatest, bits * (bits < infinite))
+    return float(np.int64(least).view(np.float64)), float(np.int64(greatest).view(np.float64))
+
+
+@kernel
 def scale_rows(block: Any, index: np.ndarray, start: int, stop: int, d: np.ndarray, out: np.ndarray) -> None:
     """Write √d times each row into `out`, which must start as zeros if the rows are sparse."""
     for position in range(start, stop):

@@ -121,6 +121,11 @@ class Rows:
         """`combine` with every entry squared: the diagonal of AᵀDA. Collective."""
         return self.team.sum(self._combine(y, kernels.SQUARES))
 
+    def extremes(self) -> tuple[float, float]:
+        """The least and greatest finite nonzero magnitude; infinity and zero if there is none. Collective."""
+        least, greatest = zip(*self._in_parts(lambda *ends: kernels.extremes(*self._operands, *ends)), strict=True)
+        return self.team.min(min(least)), self.team.max(max(greatest))
+
     def gram(self, d: np.ndarray) -> np.ndarray:
         """AᵀDA for d ≥ 0. Collective."""
         return self.team.sum(self.gram_locally(d))

@@ -25,6 +25,7 @@ def test_products_match_numpy(store, fill, threads):
             np.testing.assert_allclose(view.square_dot(x), dense**2 @ x, atol=1e-10)
             np.testing.assert_allclose(view.combine(y, absolute=True), y @ abs(dense))
             np.testing.assert_allclose(view.gram(y), dense.T @ (y[:, None] * dense), atol=1e-6)
+            assert view.extremes() == ((0.25, 2.25) if len(dense) else (np.inf, 0.0))
 
 
 SCORES = np.random.default_rng(0).pareto(1.0, 50_000)
