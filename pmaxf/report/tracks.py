@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 
 from pmaxf.report.section import BLUE, RED, Section, new_figure
 
-_BACKGROUND = "#cfcfcf"
-_COLOURS = {2: (_BACKGROUND, BLUE), 3: (RED, BLUE, _BACKGROUND)}
+_BACKGROUND = "#bdbdbd"
+_COLOURS = {2: (_BACKGROUND, BLUE), 3: (BLUE, RED, _BACKGROUND)}
 
 
 def prediction_sections(predictions: list[Any]) -> list[Section]:

@@ -1,6 +1,7 @@
 import gzip
 import itertools
 import json
+import re
 
 import pandas as pd
 import pytest
@@ -49,6 +50,8 @@ def test_an_outputs_name_sets_its_format_and_compression(model, tmp_path):
     for name, start in {"a.csv.gz": "protein,position,", "a.GFF3.gz": "##gff-version 3\na\t"}.items():
         assert run("predict", model, tmp_path / "a.fa", "-o", tmp_path / name) == 0
         assert gzip.decompress((tmp_path / name).read_bytes()).decode().startswith(start)
+    assert run("predict", model, tmp_path / "a.fa", "-o", tmp_path / "a.xlsx") == 2
+    assert not (tmp_path / "a.xlsx").exists()
 
 
 def test_evaluate_and_report_draw_the_chosen_track(model, tmp_path, capsys):
@@ -80,7 +83,7 @@ def test_mismatched_labels_are_named_and_leave_the_output_alone(model, tmp_path,
     (control := tmp_path / "control").write_text(made.three_line(CONTROL).rstrip() + "o")
     (tmp_path / "m.h5").write_text("earlier")
     assert run("train", "membrane", control, "-o", tmp_path / "m.h5") == 2
-    assert "'p1_2' has" in capsys.readouterr().err
+    assert re.search("'p1_2' has .* --skip-mismatched", capsys.readouterr().err)
     assert (tmp_path / "m.h5").read_text() == "earlier"
     assert run("evaluate", model, control, "--skip-mismatched") == 0
     assert "p1_2" in capsys.readouterr().err

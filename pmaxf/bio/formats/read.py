@@ -38,11 +38,17 @@ def read_proteins(*paths: PathLike, select: str | None = None, skipped: list[str
         if not any(pattern.search(part.title) for part in parts):
             continue
         fields = merged(name, parts)
-        if skipped is not None and len(fields.get("labels", fields["sequence"])) != len(fields["sequence"]):
-            skipped.append(name)
-            continue
+        residues, labels = len(fields["sequence"]), len(fields.get("labels", fields["sequence"]))
         with naming(" and ".join(dict.fromkeys(part.source for part in parts))):
-            proteins.append(Protein(name, description=description, **fields))
+            if labels == residues:
+                proteins.append(Protein(name, description=description, **fields))
+            elif skipped is not None:
+                skipped.append(name)
+            else:
+                raise InputError(
+                    f"{name!r} has {residues:,} residues but {labels:,} labels; "
+                    "correct them, or leave such proteins out with --skip-mismatched."
+                )
     if not proteins:
         raise InputError("Every protein was skipped." if skipped else f"No header contains {select!r}.")
     if len(proteins[0]) > 40 and all(_is_nucleic(protein.sequence) for protein in proteins):
