@@ -13,6 +13,8 @@ from benchmarks.papers import command
 from pmaxf.bio.folding import contact_counts, decoy_rows, native_ranks, write_threading_problem
 from pmaxf.bio.structures import read_structures
 
+TASKS = ("elastic", "maxf --method paper", "maxf")
+
 
 def statistical_potential(structures):
     """The usual peer: minus the logarithm of each contact's share in native structures over its share in decoys."""
@@ -42,12 +44,12 @@ def main(path, folder, ranks):
         row(name, *cells, ranked_first(energies, natives, natives), others)
 
     show("Statistical", statistical_potential(training), training, "", "", "")
-    for natives, tasks in ((training, ("elastic", "maxf")), (structures, ("maxf",))):
+    for natives, tasks in ((training, TASKS), (structures, TASKS[1:])):
         began = time.process_time()
         count = f"{write_threading_problem(problem, natives):,}"
         row(f"Writing {problem.stat().st_size / 1e6:.0f} MB", count, "", time.process_time() - began, "", "")
         for task in tasks:
-            seconds, fields = command(task, problem, "-o", result, ranks=ranks)
+            seconds, fields = command(*task.split(), problem, "-o", result, ranks=ranks)
             show(f"pmaxf {task}", pmaxf.read_result(result).x, natives, count, f"{fields['n_violated']:,}", seconds)
 
 

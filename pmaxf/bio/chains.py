@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from pmaxf.bio.digest import digests_of
 from pmaxf.bio.protein import AMINO_ACIDS, Protein
 from pmaxf.parallel.team import Team
 
@@ -84,6 +84,4 @@ def batches(proteins: Iterable[Protein]) -> Iterator[Chains]:
 
 
 def digests(proteins: Iterable[Protein]) -> np.ndarray:
-    """A number for each protein that only an identical sequence shares."""
-    hashes = (hashlib.blake2b(protein.sequence.encode(), digest_size=8).digest() for protein in proteins)
-    return np.frombuffer(b"".join(hashes), "<u8")
+    return digests_of(protein.sequence.encode() for protein in proteins)

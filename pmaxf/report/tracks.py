@@ -40,7 +40,7 @@ def _figure(states: list[str], probabilities: np.ndarray, truth: np.ndarray | No
             curves.fill_between(np.arange(1, count + 1), line, color=colour, alpha=0.25, linewidth=0)
         if colour != _BACKGROUND or len(states) > 2:
             curves.plot(np.arange(1, count + 1), line, color=colour, linewidth=1, label=name)
-    curves.set(ylabel="probability", ylim=(0, 1.02))
+    curves.set(ylabel="probability", ylim=(-0.04, 1.04))
     curves.legend(loc="upper left", bbox_to_anchor=(1, 1))
     pixels = to_rgba_array([*colours, "white"])[np.array(list(bands.values()))]  # an unknown label is -1
     strips.imshow(pixels, aspect="auto", interpolation="nearest", extent=(0.5, count + 0.5, len(bands) - 0.5, -0.5))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import numbers
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
@@ -17,6 +16,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import StratifiedKFold
 from sklearn.utils.validation import check_is_fitted
 
+from pmaxf.bio.digest import digests_of
 from pmaxf.bio.splice import features as kinds
 from pmaxf.bio.splice.files import columns_of
 from pmaxf.bio.splice.windows import UNKNOWN, Cut, candidates, crop, encode_windows, find_site, joined, share_with_ag
@@ -98,7 +98,7 @@ class SpliceClassifier(ClassifierMixin, BaseEstimator):
             self.digests_ = np.empty(0, np.uint64)
         else:
             rows = self._fit_windows(encode_windows(X))
-            self.digests_ = np.unique(_digests(rows))
+            self.digests_ = np.unique(digests_of(map(bytes, rows)))
         is_true = self._fit_labels(np.asarray(y), len(rows))
         features = self._transform(rows)
         self._choose_and_calibrate(features, is_true)
@@ -112,7 +112,7 @@ class SpliceClassifier(ClassifierMixin, BaseEstimator):
     def was_trained_on(self, X: Any) -> np.ndarray:
         """For each window, whether the bases that the model reads are those of a training window."""
         rows = self._rows(X)
-        return np.zeros(len(rows), bool) if self.cut_ is None else np.isin(_digests(rows), self.digests_)
+        return np.zeros(len(rows), bool) if self.cut_ is None else np.isin(digests_of(map(bytes, rows)), self.digests_)
 
     def base_weights(self) -> np.ndarray | None:
         """With a linear weighted-degree model, the log-odds that A, C, G and T add at each position."""
@@ -262,10 +262,6 @@ def _logistic_line(values: np.ndarray, truth: np.ndarray) -> tuple[float, float,
     line = LogisticRegression(C=10).fit(standard, truth)
     slope = float(line.coef_[0, 0] / spread)
     return log_loss(truth, line.predict_proba(standard)), slope, float(line.intercept_[0] - slope * mean)
-
-
-def _digests(codes: np.ndarray) -> np.ndarray:
-    return np.frombuffer(b"".join(hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in codes), "<u8")
 
 
 def _is_numeric(X: Any) -> bool:
