@@ -99,6 +99,7 @@ def slurm(*command, check=True):
 def release(job):
     """Spare a requeued job the two minutes that SLURM makes it wait."""
     until(lambda: slurm("squeue", "-h", "-j", job, "-o", "%T") == "PENDING")
+    time.sleep(1.1)  # slurmd refuses to start a job within the second in which it killed it
     slurm("scontrol", "update", f"JobId={job}", "StartTime=now")
 
 
