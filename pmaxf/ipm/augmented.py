@@ -11,6 +11,7 @@ from pmaxf.parallel.compiled import kernel
 from pmaxf.rows.scaled import ScaledRows
 
 _SURELY_CHEAP = 600  # a dense block of this order factors in hundredths of a second
+_SHORT_ROW = 30
 
 
 class GatheredLDL:
@@ -77,7 +78,16 @@ def factor_flops(matrix: ScaledRows) -> float:
     if min(rows.m, rows.n) <= _SURELY_CHEAP:
         return 0.0
     upper = _upper_triangle(matrix)
-    return rows.team.on_root(lambda: _minimum_degree_flops(upper))
+    return rows.team.on_root(lambda: _estimated_flops(upper, rows.n))
+
+
+def _estimated_flops(upper: Any, n: int) -> float:
+    transposed = abs(upper[:n, n:])
+    squares = float(np.sum(np.diff(transposed.indptr).astype(float) ** 2))
+    if transposed.shape[1] >= 2 * n and squares <= _SHORT_ROW * transposed.nnz:
+        # Short rows would be eliminated first, and ordering what they leave is many times quicker.
+        return squares + _minimum_degree_flops(transposed @ transposed.T)
+    return _minimum_degree_flops(upper)
 
 
 def _upper_triangle(matrix: ScaledRows) -> Any:

@@ -31,7 +31,7 @@ def open_system(matrix: ScaledRows, is_equality: np.ndarray, run: Run, pivoting:
     if pivoting and run.settings.backend != "petsc" and _suits_pivoting(matrix):
         run.mention("Newton systems: SuperLU, with pivoting")
         return augmented.GatheredLU(matrix)
-    backend = _fastest(matrix) if run.settings.backend == "auto" else run.settings.backend
+    backend = _remembered(matrix, run) if run.settings.backend == "auto" else run.settings.backend
     run.mention(f"Newton systems: {backend}")
     if backend == "lapack":
         remedy = "Give A as a sparse matrix, and use the petsc back end."
@@ -50,6 +50,15 @@ def _suits_pivoting(matrix: ScaledRows) -> bool:
     rows = matrix.rows
     is_small = rows.entries + rows.m + rows.n <= _MOST_PIVOTED_ENTRIES
     return is_small and augmented.factor_flops(matrix) <= _MOST_PIVOTED_FLOPS
+
+
+def _remembered(matrix: ScaledRows, run: Run) -> str:
+    """Choosing can cost more than factoring, and one run opens many systems on nearly the same rows."""
+    rows = matrix.rows
+    size = rows.team.size, rows.n, round(4 * np.log2(1 + rows.m)), round(4 * np.log2(1 + rows.entries))
+    if rows.team.any(size not in run.backends):
+        run.backends[size] = _fastest(matrix)
+    return rows.team.broadcast(run.backends[size])
 
 
 def _fastest(matrix: ScaledRows) -> str:
@@ -75,4 +84,4 @@ def _fastest(matrix: ScaledRows) -> str:
             f"A sparse problem of {m:,} × {n:,} with {entries:,.0f} entries needs PETSc, "
             f"and petsc4py is not installed. {_INSTALL_PETSC}"
         )
-    return team.broadcast(min(seconds, key=seconds.__getitem__))
+    return min(seconds, key=seconds.__getitem__)

@@ -52,6 +52,8 @@ class Run:
         """Numbers and strings that a resumed run needs besides x."""
         self.sense = 1.0
         """−1 when the solver minimises the negative of the user's objective."""
+        self.backends: dict[tuple[int, ...], str] = {}
+        """The automatic choices so far, by the rough size of the system."""
         self._best: np.ndarray | None = None
         self._began = time.perf_counter()
         self._interrupted = False

@@ -153,3 +153,12 @@ def sparse_gram(block: Any, index: np.ndarray, start: int, stop: int, d: np.ndar
             for other in range(first, k + uint64(1)):
                 column, entry = _entry(block, i, other)
                 target[column] += factor * entry
+
+
+@kernel
+def mirror(square: np.ndarray) -> None:
+    """Copy the lower triangle to the upper, in strips that stay in the cache."""
+    for first in range(0, len(square), 16):
+        for i in range(first, len(square)):
+            for j in range(first, min(first + 16, i)):
+                square[j, i] = square[i, j]

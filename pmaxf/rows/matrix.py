@@ -177,7 +177,8 @@ class Rows:
     def _sparse_gram(self, d: np.ndarray, start: int, stop: int) -> np.ndarray:
         lower = np.zeros((self.n, self.n))
         kernels.sparse_gram(*self._operands, start, stop, d, lower)
-        return lower + np.tril(lower, -1).T
+        kernels.mirror(lower)
+        return lower
 
     def _dense_gram(self, d: np.ndarray, start: int, stop: int) -> np.ndarray:
         height = max(_GRAM_BLOCK_ENTRIES // max(self.n, 1), 4 * self.n)
