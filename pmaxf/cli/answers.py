@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
+
+from pmaxf.io.terminal import aligned
 
 if TYPE_CHECKING:
     from pmaxf.model.problem import Problem
@@ -30,13 +31,6 @@ def describe(problem: Problem, result: Result) -> tuple[dict[str, Any], str]:
     else:
         lines.append(("x", f"{problem.n:,} values, given by -o or --json"))
     return fields, aligned(lines)
-
-
-def aligned(lines: Iterable[Iterable[Any]]) -> str:
-    """Cells in left-aligned columns. Control characters in users' names are shown, not sent to the terminal."""
-    cells = [[text if text.isprintable() else repr(text) for text in map(str, line)] for line in lines]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in cells)
 
 
 def _conflict(problem: Problem, result: Result) -> dict[str, Any]:

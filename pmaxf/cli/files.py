@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import pmaxf
 from pmaxf.cli import learn_export
-from pmaxf.cli.answers import aligned
 from pmaxf.cli.command import STOPPED_SHORT, InputFile, Outcome, OutputFile
 from pmaxf.errors import InputError
+from pmaxf.io.spreadsheet import check_table_name
 from pmaxf.io.suffixes import file_format
+from pmaxf.io.terminal import aligned
 
 if TYPE_CHECKING:
     from pmaxf.model.problem import Problem
@@ -34,6 +35,7 @@ def add_exports(parser: ArgumentParser, of_conflict: bool = False) -> None:
 
 def check_exports(arguments: Namespace) -> None:
     file_format(arguments.problem)
+    check_table_name(arguments.violated)
     if arguments.subsystem:
         file_format(arguments.subsystem, writing=True)
 

@@ -13,6 +13,7 @@ from pmaxf.cli.command import BAD_INPUT, CRASHED, STOPPED_SHORT, Outcome, Output
 from pmaxf.cli.submit import make_plan
 from pmaxf.errors import InputError
 from pmaxf.io.spreadsheet import write_csv
+from pmaxf.io.terminal import aligned
 from pmaxf.jobs import script
 from pmaxf.jobs.folder import State
 from pmaxf.jobs.job import Job
@@ -222,9 +223,7 @@ def _columns(rows: list[dict[str, Any]]) -> list[str]:
 
 def _table(rows: list[dict[str, Any]]) -> str:
     names = _columns(rows)
-    lines = [names, *([_cell(row.get(name)) for name in names] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    return aligned([names, *([_cell(row.get(name)) for name in names] for row in rows)])
 
 
 def _cell(value: Any) -> str:

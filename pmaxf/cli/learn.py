@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from pmaxf.cli.command import InputFile, Outcome, OutputFile
 from pmaxf.cli.learn_tasks import TASKS, task_of
+from pmaxf.io.suffixes import check_hdf5_name
 
 if TYPE_CHECKING:
     from pmaxf.parallel.team import Team
@@ -33,7 +34,7 @@ def declare_predict(parser: ArgumentParser) -> None:
 def declare_evaluate(parser: ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=OutputFile, metavar="EVALUATION.h5", help="save it for `pmaxf report`")
     _declare_use(parser, "evaluate")
-    parser.set_defaults(run=evaluate)
+    parser.set_defaults(run=evaluate, check=lambda arguments: check_hdf5_name(arguments.output, "An evaluation"))
 
 
 def train(arguments: Namespace, team: Team) -> Outcome:

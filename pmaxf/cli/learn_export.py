@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from pmaxf.cli import learn_options as options
 from pmaxf.errors import InputError
+from pmaxf.io.compression import plain_suffix
 
 if TYPE_CHECKING:
     from pmaxf.model.problem import Problem
@@ -26,6 +27,8 @@ def exported_problem(arguments: Namespace, team: Team) -> Problem | None:
         for name in (*options.READING, "features", *options.CONSENSUS):
             if getattr(arguments, name) is not None:
                 raise InputError(f"--{name.replace('_', '-')} is for a table of points; add --inequalities.")
+        if plain_suffix(arguments.source) in (".csv", ".tsv", ".libsvm", ".svm"):
+            raise InputError(f"{arguments.source} is a table; to write a classifier's rows, add --inequalities.")
         return None
     from pmaxf.cli.learn_tables import estimator_for, labelled_points
     from pmaxf.learn.table_model import TableModel, typed_labels

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 from pmaxf.cli import learn_options as options
 from pmaxf.cli.command import Outcome, OutputFile
 from pmaxf.errors import InputError
+from pmaxf.io.spreadsheet import check_table_name, write_csv, write_rows
+from pmaxf.io.suffixes import check_hdf5_name
 
 if TYPE_CHECKING:
     from pmaxf.learn.table_model import TableModel
@@ -71,10 +73,10 @@ def train(arguments: Namespace, team: Team) -> tuple[TableModel, Outcome]:
 
 
 def predict(stored: Any, arguments: Namespace, team: Team) -> Outcome:
-    from pmaxf.io.spreadsheet import write_csv, write_rows
     from pmaxf.learn.table_model import TableModel
     from pmaxf.learn.tables.read import read_table
 
+    check_table_name(arguments.output)
     model, parts = TableModel.of(stored), []
     for path in arguments.files:
         table = read_table(path, options.reading_options(arguments), model.columns, labelled=False, comm=team)
@@ -135,6 +137,9 @@ def estimator_for(task: str, arguments: Namespace, points: Points) -> Any:
 def _check_training(arguments: Namespace) -> None:
     if arguments.evaluation and not arguments.folds:
         raise InputError("--evaluation saves a cross-validation; add --folds.")
+    check_hdf5_name(arguments.evaluation, "An evaluation")
+    if getattr(arguments, "kernel", None) == "precomputed" and (arguments.folds or len(arguments.C) > 1):
+        raise InputError("A precomputed kernel is cross-validated only in Python; give one -C, and no --folds.")
     if not all(C > 0 for C in arguments.C):
         raise InputError("-C takes positive numbers, or inf.")
 

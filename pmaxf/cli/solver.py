@@ -16,7 +16,7 @@ from pmaxf.cli.command import STOPPED_SHORT, Outcome, OutputFile, StartFile, add
 from pmaxf.cli.files import add_exports, add_problem, check_exports, write_exports
 from pmaxf.cli.progress import Tracker, activity_line
 from pmaxf.errors import InputError
-from pmaxf.io.compression import plain_suffix
+from pmaxf.io.suffixes import check_hdf5_name
 from pmaxf.parallel.signals import STOP_SIGNALS, catching_stop_signals, stop_requested
 
 if TYPE_CHECKING:
@@ -50,8 +50,7 @@ declare_solve, declare_elastic, declare_center, declare_maxf, declare_conflict =
 def _check(arguments: Namespace) -> None:
     given_settings(arguments)
     check_exports(arguments)
-    if arguments.output and plain_suffix(arguments.output) in (".lp", ".mps", ".csv", ".json", ".txt"):
-        raise InputError(f"A result is an HDF5 file, so {arguments.output} should end in .h5. For text, see --json.")
+    check_hdf5_name(arguments.output, "A result")
     if (every := getattr(arguments, "checkpoint_every", None)) is not None:
         if not every >= 0:
             raise InputError(f"--checkpoint-every is {every}; give 0 or more seconds.")

@@ -68,7 +68,8 @@ def reading(path: PathLike) -> Iterator[h5py.File]:
     except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
         if isinstance(error, TypeError | ValueError) and not _raised_by_h5py(error):
             raise
-        remedy = "Save it from MATLAB with -v7.3." if str(path).lower().endswith(".mat") else "Copy or write it again."
+        remedy = "Check the names' order, or copy it again." if "signature" in str(error) else "Copy or write it again."
+        remedy = "Save it from MATLAB with -v7.3." if str(path).lower().endswith(".mat") else remedy
         raise InputError(f"{path} is damaged, cut short or not HDF5: {reason(error)}. {remedy}") from None
 
 

@@ -5,16 +5,25 @@ import re
 from collections.abc import Iterable
 from typing import IO, Any
 
-from pmaxf.io.files import PathLike, replacing
+from pmaxf.errors import InputError
+from pmaxf.io.compression import plain_suffix, writing_text
+from pmaxf.io.files import PathLike
 
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
+_OTHER_FORMATS = (".h5", ".hdf5", ".json", ".npy", ".parquet", ".xls", ".xlsx", ".ods", ".zip", ".zst")
+_FORMULA = re.compile(r"[\t\r]|\s*([=@]|[+\-](?!\Z))")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
-def write_csv(path: PathLike, header: Iterable[str], rows: Iterable[Iterable[Any]], delimiter: str = ",") -> None:
-    """Write UTF-8 CSV, whole or not at all. Text that would be read as a formula gets a leading apostrophe."""
-    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as stream:
-        write_rows(stream, header, rows, delimiter=delimiter)
+def check_table_name(path: PathLike | None) -> None:
+    if path is not None and plain_suffix(path) in _OTHER_FORMATS:
+        raise InputError(f"{path} would hold a table as plain text; end its name with .csv or .tsv, and perhaps .gz.")
+
+
+def write_csv(path: PathLike, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
+    """Write UTF-8 CSV, whole or not at all, with tabs or compression if the name says so."""
+    check_table_name(path)
+    with writing_text(path) as stream:
+        write_rows(stream, header, rows, delimiter="\t" if plain_suffix(path) in (".tsv", ".tab") else ",")
 
 
 def write_rows(stream: IO[str], header: Iterable[str], rows: Iterable[Iterable[Any]], **dialect: Any) -> None:
@@ -24,6 +33,6 @@ def write_rows(stream: IO[str], header: Iterable[str], rows: Iterable[Iterable[A
 
 
 def inert(cell: Any) -> Any:
-    """The cell, changed only if a spreadsheet would run it."""
+    """The cell, with a leading apostrophe if a spreadsheet would run it."""
     is_formula = isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell)
     return "'" + cell if is_formula else cell

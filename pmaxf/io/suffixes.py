@@ -1,4 +1,4 @@
-"""The format of a problem file, which its name's ending gives."""
+"""The format that a file name's ending gives."""
 
 from pathlib import Path
 
@@ -8,10 +8,16 @@ from pmaxf.io.files import PathLike
 
 _HDF5 = (".h5", ".hdf5", ".hdf", ".he5")
 _TEXT = {".lp": "lp", ".mps": "mps", ".qps": "mps"}
+_NOT_HDF5 = (*_TEXT, ".csv", ".tsv", ".json", ".txt", ".html", ".npy", ".npz")
+
+
+def check_hdf5_name(path: PathLike | None, what: str) -> None:
+    if path is not None and plain_suffix(path) in _NOT_HDF5:
+        raise InputError(f"{what} is an HDF5 file, so {path} should end in .h5. For text, see --json.")
 
 
 def file_format(path: PathLike, writing: bool = False) -> str:
-    """hdf5, lp or mps."""
+    """A problem file's: hdf5, lp or mps."""
     suffix = Path(path).suffix.lower()
     if suffix in _HDF5 or (suffix == ".mat" and not writing):
         return "hdf5"

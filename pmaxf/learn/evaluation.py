@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn import metrics
 
+from pmaxf.io.terminal import aligned
 from pmaxf.learn.bootstrap import Bootstrap, central_interval
 from pmaxf.learn.margins import class_scores, true_margins
 
@@ -82,7 +83,7 @@ class Evaluation:
 
     def text(self) -> str:
         closing = "\n".join([f"{self.points:,} points", *map(": ".join, self.figure_lines()), *self.notes])
-        return "\n\n".join([_aligned(self.table()), _aligned(self.confusion_table()), closing])
+        return "\n\n".join([aligned(self.table()), aligned(self.confusion_table()), closing])
 
 
 def assess(
@@ -221,8 +222,3 @@ def _percent(method: Performance, key: str) -> str:
         return ""
     interval = " ({:.2f}, {:.2f})".format(*100 * np.array(method.intervals[key])) if key in method.intervals else ""
     return f"{100 * method.values[key]:.2f}{interval}"
-
-
-def _aligned(table: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in table)

@@ -7,12 +7,16 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.optimize import linear_sum_assignment
 
 from pmaxf.errors import InputError
 from pmaxf.learn.base import TrainingSet
 
 _SAMPLE = 20_000
+_CLEAR_FIT, _CLEAR_LEAD = 0.75, 0.2  # shares of the columns that favour the class that a layout gives them
+_CLASS_LAST = r"(?P<source>.*?)[\W_](?i:class|label|prob|p)?(?P<label>{})[\])]?"
+_CLASS_FIRST = r"(?i:(?:class|label|prob|p)[\W_]?)?(?P<label>{})[\W_](?P<source>.*)"
 
 
 def find_columns(data: TrainingSet, names: Sequence[str], shape: tuple[int, ...], order: Any) -> np.ndarray | None:
@@ -27,12 +31,19 @@ def find_columns(data: TrainingSet, names: Sequence[str], shape: tuple[int, ...]
             f"The scores are for {shape[1]} classes, but the labels hold {len(labels)}: {labels}. "
             "Give scores of shape (points, classifiers, classes), and points of every class."
         )
-    if order is None and (named := _by_name(names, labels)) is not None:
-        return named
+    for form in (_CLASS_LAST, _CLASS_FIRST) if order is None else ():
+        if (named := _by_name(names, labels, form)) is not None:
+            return named
     positions = _positions(labels if order is None else list(order), labels)
-    if len(labels) == 2 and (shape[-1] == 1 if len(shape) == 2 else not _are_pairs(data)):
-        return np.arange(width)[:, None]
-    return None if width % len(labels) else np.arange(width).reshape(-1, len(labels))[:, positions]
+    if width % len(labels) or shape[1:] == (1,):
+        return np.arange(width)[:, None] if len(labels) == 2 else None
+    favoured, places = _favoured_classes(data), np.arange(width)
+    usual, by_class = places.reshape(-1, len(labels))[:, positions], places.reshape(len(labels), -1).T[:, positions]
+    usual_fit, fit_by_class = (np.mean(favoured[own] == np.arange(len(labels))) for own in (usual, by_class))
+    if shape[0] in (0, len(labels)) and fit_by_class >= max(_CLEAR_FIT, usual_fit + _CLEAR_LEAD):
+        return by_class
+    is_single = len(labels) == 2 and len(shape) != 2 and np.mean(favoured[::2] != favoured[1::2]) <= 0.5
+    return places[:, None] if is_single else usual
 
 
 def check_class_order(data: TrainingSet) -> None:
@@ -59,28 +70,26 @@ def _positions(order: list[Any], labels: list[Any]) -> list[int]:
     return [order.index(label) for label in labels]
 
 
-def _by_name(names: Sequence[str], labels: list[Any]) -> np.ndarray | None:
-    """Columns named like `net1_H`: a classifier, a separator and a class, in any order."""
+def _by_name(names: Sequence[str], labels: list[Any], form: str) -> np.ndarray | None:
+    """Columns named for a classifier and a class, like `net1_H` or `H_net1`, in any order."""
     texts = [f"{label:g}" if isinstance(label, float) else str(label) for label in labels]
-    pattern = re.compile(rf"(.*?)[\W_]({'|'.join(map(re.escape, texts))})[\])]?")
+    pattern = re.compile(form.format("|".join(map(re.escape, texts))))
     found: dict[str, dict[str, int]] = {}
     for column, name in enumerate(names):
         if (match := pattern.fullmatch(name)) is None:
             return None
-        found.setdefault(match[1], {})[match[2]] = column
+        found.setdefault(match["source"], {})[match["label"]] = column
     if not found or len(found) * len(texts) != len(names) or any(len(own) != len(texts) for own in found.values()):
         return None
     return np.array([[own[text] for text in texts] for own in found.values()])
 
 
-def _are_pairs(data: TrainingSet) -> bool:
-    """Whether the columns alternate between the two classes: then every other one falls where the rest rise."""
-    if data.X.shape[1] % 2:
-        return False
-    members = (data.weight * (data.y == np.arange(2)[:, None])).astype(data.X.dtype)
-    sums, counts = data.team.sum(members @ data.X), data.team.sum(members.sum(axis=1))
-    rises = np.sign(sums[1] * counts[0] - sums[0] * counts[1]).reshape(-1, 2)
-    return bool((rises[:, 0] * rises[:, 1]).sum() < 0)
+def _favoured_classes(data: TrainingSet) -> np.ndarray:
+    """For each column, the class on whose points it is highest. Collective."""
+    shape = len(data.classes), len(data.y)
+    members = sp.csc_array((data.weight.astype(data.X.dtype), data.y, np.arange(len(data.y) + 1)), shape)
+    sums, counts = data.team.sum(members @ data.X), data.team.sum(members.sum(axis=1))[:, None]
+    return np.divide(sums, counts, out=np.full(sums.shape, -np.inf), where=counts > 0).argmax(axis=0)
 
 
 def _sample(data: TrainingSet) -> tuple[np.ndarray, np.ndarray]:

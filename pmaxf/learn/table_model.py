@@ -89,7 +89,10 @@ class TableModel:
             X = (X - self.scaling[0]) / self.scaling[1]
         if names is None and isinstance(self.estimator, ConsensusClassifier) and not sp.issparse(X):
             return X.reshape(len(X), *self.columns.shape)
-        return X if names is None or sp.issparse(X) else pd.DataFrame(X, columns=names, copy=False)
+        is_fitted = hasattr(self.estimator, "classes_")
+        if names is None or not (hasattr(self.estimator, "feature_names_in_") if is_fitted else not sp.issparse(X)):
+            return X
+        return pd.DataFrame(X.toarray() if sp.issparse(X) else X, columns=names, copy=False)
 
     def calls_and_decisions(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """Positions among the classes, and `decision_function`. X may have no rows."""

@@ -1,4 +1,5 @@
 import csv
+import gzip
 import os
 
 import pytest
@@ -39,3 +40,10 @@ def test_text_cannot_become_a_formula(tmp_path):
     write_csv(tmp_path / "t.csv", ["=name"], [cells])
     with open(tmp_path / "t.csv", newline="", encoding="utf-8") as stream:
         assert list(csv.reader(stream)) == [["'=name"], ["'" + c for c in cells[:6]] + list(map(str, cells[6:]))]
+
+
+def test_a_table_is_what_its_name_says(tmp_path):
+    write_csv(tmp_path / "t.TSV.gz", ["a", "b"], [["+", "-"]])
+    assert gzip.decompress((tmp_path / "t.TSV.gz").read_bytes()) == b"a\tb\r\n+\t-\r\n"
+    with pytest.raises(InputError, match="plain text"):
+        write_csv(tmp_path / "t.h5", ["a"], [])

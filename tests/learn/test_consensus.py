@@ -146,3 +146,12 @@ def test_as_the_last_step_of_stacking(first):
     stack = StackingClassifier(base, ConsensusClassifier()).fit(X[::2], y[::2])
     assert stack.final_estimator_.coef_.shape == (1, 3)
     assert stack.score(X[1::2], y[1::2]) >= 0.92
+
+
+@pytest.mark.parametrize("classes", [2, 3, 4])
+@pytest.mark.parametrize("name", ["{k}_net{at}", "net{at}_class{k}", "s{k}{at}"])
+def test_columns_may_come_class_by_class(classes, name):
+    X, y = probabilities(200, classes)
+    frame = pd.DataFrame({name.format(k=k, at=at): np.log(X[:, at, k]) for k in range(classes) for at in range(4)})
+    model = ConsensusClassifier(method="elastic").fit(frame, y)
+    np.testing.assert_array_equal(model.base_scores(frame), np.log(X))

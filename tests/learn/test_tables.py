@@ -195,3 +195,30 @@ def test_mangled_text_is_read_whole_or_refused(read):
         else:
             assert np.isfinite(table.X.sum()) and table.X.shape == (len(table.labels), table.columns.width)
     assert 50 < refused < 290
+
+
+@pytest.mark.parametrize("signs", ["+-+", "HE-"])
+def test_a_dash_can_be_a_class(read, signs):
+    text = "a,b,label\n" + "".join(f"{a},{b},{signs[code]}\n" for (a, b, _), code in zip(X, CODES, strict=True))
+    assert "".join(read(text).labels) == "".join(read(text, classes=np.array([*signs])).labels) == 10 * signs
+    with pytest.raises(InputError, match="missing at line 9"):
+        read(with_cell(9, 4, "-"))
+
+
+@pytest.mark.parametrize(("name", "form"), [("ID", "{:04}"), ("id", "1.{}0"), ("patient_id", "9{}"), ("name", "n{}")])
+def test_ids_are_no_features_and_stay_as_written(read, name, form):
+    ids = [form.format(7 * at) for at in range(30)]
+    table = read(f"{name},{HEADER}\n" + "".join(f"{one},{','.join(row)}\n" for one, row in zip(ids, ROWS, strict=True)))
+    assert table.ids.tolist() == ids and table.X.tolist() == X.tolist()
+
+
+@pytest.mark.parametrize("line", ["{a},{word},{b},{code}", "{word},{a},{b},{code}"])
+def test_a_column_of_text_does_not_pass_for_the_labels_beside_likelier_ones(read, line):
+    rows = [line.format(a=a, b=b, word="mf"[at % 2], code=CODES[at]) for at, (a, b, _) in enumerate(X)]
+    with pytest.raises(InputError, match=r"labels could be column [12] or column 4"):
+        read("\n".join(rows))
+
+
+def test_later_files_keep_the_training_groups(read):
+    text = "a,site,label\n0.5,north,x\n1.5,south,y\n"
+    assert read(text, expected=read(text, Options(group="site")).columns).groups.tolist() == ["north", "south"]

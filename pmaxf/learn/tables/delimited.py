@@ -12,14 +12,13 @@ import pandas as pd
 
 from pmaxf.errors import InputError
 from pmaxf.io.files import PathLike
-from pmaxf.learn.tables.layout import SPACES, Layout, find_layout
+from pmaxf.learn.tables.layout import FEWEST_NUMBERED, SPACES, Layout, find_layout
 from pmaxf.learn.tables.roles import LABEL_NAMES, Roles
 from pmaxf.learn.tables.table import MISSING, Columns, Options, Table, plain_labels, refuse_repeats
 from pmaxf.learn.tables.text import open_text, own_lines
 from pmaxf.parallel.team import Team
 
 _MOST_CLASSES = 1000
-_FEWEST_NUMBERED = 20
 _SUMMARY = re.compile(r"(grand )?totals?|sum|mean|average", re.IGNORECASE)
 
 
@@ -53,7 +52,9 @@ def read_cells(
     frame = frame[kept].set_axis(range(len(kept)), axis=1)
     names = layout.names and [layout.names[at] for at in kept]
     refuse_repeats([name for name in names or () if name])
-    return frame, Roles(names, [layout.kinds[at] for at in kept], lambda at: _count_classes(frame[at], team)), layout
+    row_names = kept.index(layout.row_names) if layout.row_names in kept else None
+    roles = Roles(names, [layout.kinds[at] for at in kept], row_names, lambda at: _count_classes(frame[at], team))
+    return frame, roles, layout
 
 
 def _parse(path: PathLike, layout: Layout, start: int, count: int | None) -> pd.DataFrame:
@@ -70,7 +71,7 @@ def _parse(path: PathLike, layout: Layout, start: int, count: int | None) -> pd.
                 sep=r"\s+" if layout.delimiter == SPACES else layout.delimiter,
                 decimal=layout.decimal,
                 names=range(max(layout.fields, width) + 1),
-                dtype={at: object for at, kind in enumerate(layout.kinds) if kind == "text"},
+                dtype={at: object for at, kind in enumerate(layout.kinds) if kind == "text" or at == layout.row_names},
                 skiprows=start - layout.first_line,
                 nrows=count,
                 index_col=False,
@@ -105,7 +106,7 @@ def _counts_rows(column: pd.Series, team: Team) -> bool:
     """Whether a column runs 1, 2, 3, … or 0, 1, 2, … through all the rows. Collective."""
     before, total = team.sum_before(len(column)), team.sum(len(column))
     offsets = column.to_numpy() - (before + np.arange(len(column))) if column.dtype.kind in "if" else [np.nan]
-    return total >= _FEWEST_NUMBERED and any(team.all(column.empty or np.all(offsets == first)) for first in (0, 1))
+    return total >= FEWEST_NUMBERED and any(team.all(column.empty or np.all(offsets == first)) for first in (0, 1))
 
 
 def _table(frame: pd.DataFrame, roles: Roles, layout: Layout) -> Table:
@@ -123,7 +124,8 @@ def _table(frame: pd.DataFrame, roles: Roles, layout: Layout) -> Table:
         (len(X),),
         names=tuple(roles.feature_names(roles.features)) if roles.names else None,
         roles=tuple(role or "ignored" for role in roles.of),
-        label=roles.names[label] if roles.names and label is not None else None,
+        label=roles.name_of("label"),
+        group=roles.name_of("group"),
     )
     return Table(
         np.ascontiguousarray(X.T),
@@ -132,13 +134,18 @@ def _table(frame: pd.DataFrame, roles: Roles, layout: Layout) -> Table:
         labels=None if label is None else _words(frame[label]),
         groups=None if group is None else _words(frame[group]),
         weight=None if weight is None else _numbers(frame[weight], roles.title(weight), layout.decimal),
-        ids=None if named is None else _words(frame[named]),
+        ids=None if named is None else _ids(frame[named]),
         notes=tuple(roles.notes),
     )
 
 
 def _words(column: pd.Series) -> np.ndarray:
     return np.where(column.isna(), "", plain_labels(column))
+
+
+def _ids(column: pd.Series) -> np.ndarray:
+    """As written, for 007 is not 7."""
+    return np.strings.strip(column.fillna("").to_numpy(str)) if column.dtype == object else _words(column)
 
 
 def _numbers(column: pd.Series, title: str, decimal: str) -> np.ndarray:

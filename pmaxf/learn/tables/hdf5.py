@@ -20,8 +20,8 @@ from pmaxf.parallel.memory import require_memory
 from pmaxf.parallel.team import Team, even_share
 
 _NAMES = {
-    "X": ("X", "scores", "features"),
-    "label": ("y", "labels", "label"),
+    "X": ("X", "x", "scores", "features"),
+    "label": ("y", "Y", "labels", "label", "target"),
     "group": ("groups", "group"),
     "weight": ("weight", "weights", "sample_weight"),
     "names": ("column_names", "feature_names"),

@@ -13,9 +13,13 @@ from pmaxf.errors import InputError
 from pmaxf.learn.tables.table import MISSING, Options
 
 SPACES = " "
+FEWEST_NUMBERED = 20
+"""In fewer rows, a feature can run 1, 2, 3, … or differ everywhere by chance."""
 _DELIMITERS = ("\t", ";", "|", ",", SPACES)  # a decimal comma can pass for a delimiter, so commas come late
 _NUMBER = re.compile(r"[+\-−]?((\d[\d.,]*|[.,]\d+)(e[+-]?\d+)?|inf(inity)?)|true|false", re.IGNORECASE)
 _COMMA = re.compile(r"[+\-−]?\d*,\d+(e[+-]?\d+)?", re.IGNORECASE)
+_ID_NAME = re.compile(r"|id|unnamed: 0", re.IGNORECASE)
+_KEY_NAME = re.compile(r"(?i:name|sample|identifier|.*[\W_](id|name))|.*[a-z]I[dD]")
 _THOUSANDS = re.compile(r"[+\-−]?[1-9]\d{0,2},\d{3}")
 
 
@@ -31,6 +35,8 @@ class Layout:
     """For each field: number, text or empty."""
     fields: int
     """On a line, with the empty ones that end it."""
+    row_names: int | None
+    """The field that names the rows, if the header shows one."""
 
 
 def find_layout(head: list[str], options: Options, known_names: Collection[str]) -> Layout:
@@ -54,7 +60,21 @@ def find_layout(head: list[str], options: Options, known_names: Collection[str])
         # A line above that holds numbers is an incomplete row, not a title.
         top = next(at for at, (_, cells) in enumerate(records) if at == top or _count(cells, kinds)[0])
         names, first, data = None, records[top][0] - 1, records[top:]
-    return Layout(delimiter, options.decimal or _decimal(data, kinds, delimiter), first, names, kinds, width)
+    decimal = options.decimal or _decimal(data, kinds, delimiter)
+    return Layout(delimiter, decimal, first, names, kinds, width, _row_names(names or [], kinds, data))
+
+
+def _row_names(names: list[str], kinds: list[str], records: list[tuple[int, list[str]]]) -> int | None:
+    """A column called id, an unnamed first one, or else one called like sample_id whose values all differ."""
+    for at, name in enumerate(names):
+        if _ID_NAME.fullmatch(name) and (name or (at == 0 and kinds[0] != "empty")):
+            return at
+    for at, name in enumerate(names if len(records) >= FEWEST_NUMBERED else ()):
+        cells = {row[at] for _, row in records if at < len(row)}
+        is_key = len(cells) == len(records) and (kinds[at] == "text" or all(map(str.isdigit, cells)))
+        if is_key and _KEY_NAME.fullmatch(name):
+            return at
+    return None
 
 
 def _split(head: list[str]) -> tuple[str, list[tuple[int, list[str]]]]:

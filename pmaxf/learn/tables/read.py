@@ -51,11 +51,8 @@ def read_table(
             table = read_delimited(path, head, options, expected, labelled, team)
         if not team.any(len(table)):
             raise InputError("It holds no rows; check that it was saved whole.")
-        with team.together():
-            if labelled:
-                _check_labelled(table, classes)
-        if labelled and classes is None:
-            _refuse_misspelt_labels(table, team)
+        if labelled:
+            _check_labelled(table, classes, team)
     return table if expected is None else dataclasses.replace(table, columns=expected)
 
 
@@ -78,10 +75,29 @@ def read_tables(
     return dataclasses.replace(tables[0], **joined), np.concatenate(numbers)
 
 
-def _check_labelled(table: Table, classes: np.ndarray | None) -> None:
+def _check_labelled(table: Table, classes: np.ndarray | None, team: Team) -> None:
+    """Collective."""
     if table.labels is None:
         raise InputError("It has no labels; add them (in HDF5, as the dataset y).")
-    refuse_missing(table.labels, "label", table)
+    labels, codes = encode_labels(table.labels, team)
+    counts = team.sum(np.bincount(codes, minlength=len(labels)))
+    with team.together():
+        refuse_missing(table.labels, "label", table, _signs(labels, counts) if classes is None else classes)
+        _check_rows(table, classes)
+        if classes is None:
+            _refuse_misspelt_labels(table, labels, codes, counts)
+
+
+def _signs(labels: np.ndarray, counts: np.ndarray) -> list[str]:
+    """A dash or a dot is a class, not a gap, beside a plus, or where it is common among letters such as H and E."""
+    if "+" in labels:
+        return ["-"]
+    are_letters = all(len(label) == 1 and not label.isdigit() for label in labels)
+    return [sign for sign in "-." if are_letters and _RARE * counts[labels == sign].sum() > counts.max()]
+
+
+def _check_rows(table: Table, classes: np.ndarray | None) -> None:
+    assert table.labels is not None
     refuse_missing(table.groups, "group", table)
     if table.weight is not None:
         wrong = ~((table.weight >= 0) & (table.weight < np.inf))
@@ -94,17 +110,14 @@ def _check_labelled(table: Table, classes: np.ndarray | None) -> None:
         )
 
 
-def _refuse_misspelt_labels(table: Table, team: Team) -> None:
-    """A rare label that differs from a common word only in case or a full stop would become a class. Collective."""
-    assert table.labels is not None
-    labels, codes = encode_labels(table.labels, team)
-    counts, usual = team.sum(np.bincount(codes, minlength=len(labels))), dict[str, int]()
-    with team.together():
-        for at in np.argsort(-counts):
-            word = unicodedata.normalize("NFKC", labels[at]).casefold().rstrip(".")
-            other = usual.setdefault(word, at)
-            if len(word) > 2 and _RARE * counts[at] < counts[other] and at in codes:
-                raise InputError(
-                    f"The label {str(labels[at])!r} at {table.place(int(np.argmax(codes == at)))} looks like "
-                    f"{str(labels[other])!r}; spell them alike, or give the class a name of its own."
-                )
+def _refuse_misspelt_labels(table: Table, labels: np.ndarray, codes: np.ndarray, counts: np.ndarray) -> None:
+    """A rare label that differs from a common word only in case or a full stop would become a class."""
+    usual = dict[str, int]()
+    for at in np.argsort(-counts):
+        word = unicodedata.normalize("NFKC", labels[at]).casefold().rstrip(".")
+        other = usual.setdefault(word, at)
+        if len(word) > 2 and _RARE * counts[at] < counts[other] and at in codes:
+            raise InputError(
+                f"The label {str(labels[at])!r} at {table.place(int(np.argmax(codes == at)))} looks like "
+                f"{str(labels[other])!r}; spell them alike, or give the class a name of its own."
+            )

@@ -9,19 +9,21 @@ from pmaxf.errors import InputError
 from pmaxf.learn.tables.table import Columns, Options, match_names
 
 LABEL_NAMES = ("label", "labels", "class", "target", "y")
-_ID_NAME = re.compile(r"|id|unnamed: 0", re.IGNORECASE)
+_FEW_CLASSES = 20
 _COUNTER_NAME = re.compile(r"#|index|row|no\.?|nr\.?|number|sample|.*[\W_]id", re.IGNORECASE)
 
 
 class Roles:
     """The role of each column, in `of`, and the positions of the features in the model's order.
 
-    `classes_in(position)` counts the distinct values of a column of whole numbers, is 0 for any other, and is
-    collective.
+    `row_names` is the column that names the rows unless it gets another role. `classes_in(position)` counts the
+    distinct values of a column of whole numbers, is 0 for any other, and is collective.
     """
 
-    def __init__(self, names: list[str] | None, kinds: list[str], classes_in: Callable[[int], int]) -> None:
-        self.names, self.kinds, self.classes_in = names, kinds, classes_in
+    def __init__(
+        self, names: list[str] | None, kinds: list[str], row_names: int | None, classes_in: Callable[[int], int]
+    ) -> None:
+        self.names, self.kinds, self.row_names, self.classes_in = names, kinds, row_names, classes_in
         self.of: list[str | None] = [None] * len(kinds)
         self.features: list[int] = []
         self.notes: list[str] = []
@@ -31,6 +33,9 @@ class Roles:
 
     def find(self, role: str) -> int | None:
         return self.of.index(role) if role in self.of else None
+
+    def name_of(self, role: str) -> str | None:
+        return self.names[self.of.index(role)] if self.names and role in self.of else None
 
     def assign(self, options: Options, expected: Columns | None, needs_labels: bool, numbered: bool = False) -> None:
         """`numbered` says that the first column counts the rows. As a feature it would give away sorted labels."""
@@ -53,8 +58,9 @@ class Roles:
         for at in self.features:
             self._claim(at, "feature")
         self._claim_id()
-        if "label" not in self.of and expected.label in names and self.of[names.index(expected.label)] is None:
-            self._claim(names.index(expected.label), "label")
+        for role, name in (("label", expected.label), ("group", expected.group)):
+            if role not in self.of and name in names and self.of[names.index(name)] is None:
+                self._claim(names.index(name), role)
         if "label" not in self.of and needs_labels and self._free():
             self._guess_label()
         if unused := self._free():
@@ -89,10 +95,8 @@ class Roles:
         return [(self.names and self.names[at]) or f"column {at + 1}" for at in positions]
 
     def _claim_id(self) -> None:
-        for at in self._free() if self.names else ():
-            name = (self.names or [])[at]
-            if _ID_NAME.fullmatch(name) and (name or at == 0) and "id" not in self.of:
-                self._name_rows(at)
+        if self.row_names is not None and self.of[self.row_names] is None and "id" not in self.of:
+            self._name_rows(self.row_names)
 
     def _name_rows(self, at: int) -> None:
         self.of[at] = "id"
@@ -113,11 +117,19 @@ class Roles:
         )
         named = named[:-1] if len(named) == 2 and "y" in folded else named
         candidates = named or text or self._numeric_labels(free[0], free[-1])
+        if not named and len(text) == 1 and self._rivals_text(text[0], free):
+            candidates = [*text, free[-1]]
         if len(candidates) != 1:
             could = f"could be {' or '.join(map(self.title, candidates[:4]))}" if candidates else "is not plain to see"
             raise InputError(f"The column of labels {could}; name it with --label, and any to skip with --ignore.")
         self._claim(candidates[0], "label")
         self.notes.append(f"the labels are in {self.title(candidates[0])}")
+
+    def _rivals_text(self, text: int, free: list[int]) -> bool:
+        """Whether the last column looks as much like the labels as a column of text does, which may be a feature."""
+        if text == free[-1] or len(free) < 3 or not 1 < self.classes_in(free[-1]) <= _FEW_CLASSES:
+            return False
+        return text != free[0] or not 0 < self.classes_in(free[-2]) <= _FEW_CLASSES
 
     def _numeric_labels(self, first: int, last: int) -> list[int]:
         """The last column or the first, if it holds whole numbers. The last wins unless it has more of them."""

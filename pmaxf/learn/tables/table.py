@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import re
 import unicodedata
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,7 +42,8 @@ class Columns:
     roles: tuple[str, ...] | None = None
     """For each column of a text file: feature, label, group, weight, id or ignored."""
     label: str | None = None
-    """The label column's name."""
+    group: str | None = None
+    """The names of those two columns."""
     first_index: int = 1
     """The number of the first feature in a LIBSVM file."""
 
@@ -96,9 +98,9 @@ def plain_labels(values: Any) -> np.ndarray:
     return np.array([plain_label(value) for value in distinct], str)[codes]
 
 
-def refuse_missing(values: np.ndarray | None, what: str, table: Table) -> None:
-    missing = [] if values is None else [value for value in pd.unique(values) if value.lower() in MISSING]
-    if values is not None and missing:
+def refuse_missing(values: np.ndarray | None, what: str, table: Table, meant: Container[str] = ()) -> None:
+    distinct = [] if values is None else pd.unique(values)
+    if missing := [value for value in distinct if value.lower() in MISSING and value not in meant]:
         place = table.place(int(np.argmax(values == missing[0])))
         raise InputError(f"The {what} is missing at {place} ({str(missing[0])!r}); fill it in or remove the row.")
 
