@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from pmaxf.feasibility.search.bound import hopeless_rows
 from pmaxf.feasibility.search.gathering import gathered
 from pmaxf.feasibility.search.irreducible import ConflictFinder
+from pmaxf.feasibility.search.ranges import hopeless_rows
 from pmaxf.feasibility.search.work import in_step
 from pmaxf.ipm import certificates
 from pmaxf.ipm.optimize import minimiser

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from pmaxf.feasibility.paper import best_multiple, centre_and_gain
+from pmaxf.feasibility.search.budget import time_share
 from pmaxf.feasibility.search.driver import search
 from pmaxf.feasibility.search.simplex import MOST_COLUMNS
 from pmaxf.ipm.optimize import optimize
@@ -48,20 +49,21 @@ def maxf(
 def _search_and_centre(problem: Problem, run: Run, origin: np.ndarray) -> tuple[np.ndarray, float]:
     """The centred best point, and the lower bound.
 
-    The search starts from the paper's answer, and so cannot end worse. On a huge tall system that answer takes longer
-    than the whole search, so there it is made last, and only if centring shows that the search had not settled.
+    The search starts from the paper's answer, and so cannot end worse, unless a time limit cuts that short. On a huge
+    tall system that answer takes longer than the whole search, so there it is made last, and only if centring shows
+    that the search had not settled.
     """
 
     def weight(x: np.ndarray) -> float:
         return violated_weight(problem, violated_rows(problem, x, run.settings.tolerance))
 
     is_huge = problem.rows.entries > _HUGE_ENTRIES and problem.n <= MOST_COLUMNS and problem.m > 100 * problem.n
-    began = run.seconds
-    x = origin if is_huge else centre_and_gain(problem, origin, run)
-    centring = 5 * began if is_huge else 1.2 * (run.seconds - began)
-    reserve = problem.team.max(min(centring + 0.1, (run.settings.time_limit or 0.0) / 3))
-    with run.phase("search"):
-        found, lower_bound = search(problem, run, [x, origin], reserve)
+    with time_share(run, 1 / 2):
+        x = origin if is_huge else centre_and_gain(problem, origin, run)
+    rounds = np.diff([0.0, *(step.seconds for step in run.history)])
+    centring = 5 * run.seconds if is_huge else 3 * float(np.median(rounds))
+    with run.phase("search"), time_share(run, 2 / 3, needed_after=centring + 0.05):
+        found, lower_bound = search(problem, run, [x, origin])
     if found is x and not is_huge:
         return x, lower_bound
     x = centre_and_gain(problem, found, run)
@@ -74,7 +76,9 @@ def _search_and_centre(problem: Problem, run: Run, origin: np.ndarray) -> tuple[
 def _first_point(problem: Problem, run: Run, start: np.ndarray | None) -> Solution:
     """The elastic optimum, or the point nearest to `start` that keeps the hard rows and bounds."""
     if start is None or run.state.get("elastic unfinished"):
-        with run.quietly():  # its objective is not the count
+        # The search gains more than the LP's last steps do, but only the LP can reach the hard rows.
+        can_be_cut = run.settings.method == "search" and problem.team.all(np.all(problem.weights(1.0) < np.inf))
+        with run.quietly(), time_share(run, 2 / 3 if can_be_cut else 1.0):  # its objective is not the count
             solution = optimize(problem, run, start)
         run.state["elastic unfinished"] = solution.status == Status.INTERRUPTED
         return solution

@@ -5,7 +5,7 @@ import scipy.sparse as sp
 import pmaxf
 from benchmarks.search import random_system
 from pmaxf.feasibility.search import irreducible
-from pmaxf.feasibility.search.bound import hopeless_rows
+from pmaxf.feasibility.search.ranges import hopeless_rows
 from tests.feasibility.systems import assert_irreducible, can_hold, chains, labelled
 
 

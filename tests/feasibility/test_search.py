@@ -8,6 +8,10 @@ from benchmarks.search import random_system
 from benchmarks.search_peers import big_m, recount, removal
 from pmaxf.feasibility import maxf as maxf_module
 from pmaxf.feasibility.search import driver, plan
+from pmaxf.feasibility.search.incumbent import Incumbent
+from pmaxf.feasibility.search.sweeps import SweepSearch
+from pmaxf.feasibility.search.work import advance
+from pmaxf.model.run import Run, running
 from tests.feasibility.systems import assert_irreducible, chains, labelled, mixed
 from tests.mpi import on_ranks, uneven_share
 
@@ -105,6 +109,16 @@ def test_wide_systems_lose_one_row_for_each_chain(most_columns, monkeypatch):
     assert (result.status, list(result.violated)) == ("optimal", [0, 20, 40])
 
 
+@pytest.mark.parametrize("stage", [SweepSearch.reweighting, SweepSearch.forcing])
+def test_sweeps_alone_break_each_cycle_at_its_lightest_row(stage):
+    cycle = np.roll(np.eye(5), 1, axis=1) - np.eye(5)
+    problem = pmaxf.Problem(np.kron(np.eye(4), cycle), 1.0, weight=np.tile([2, np.inf, 1, 2, 2], 4))
+    with running(problem, "maxf", None, None, {}) as run:
+        best = Incumbent(problem, run, np.tile([0.0, 0, 2, 0, 0], 4))
+        advance(stage(SweepSearch(best, np.random.default_rng(0))), 2e9)
+    assert np.flatnonzero(best.violated).tolist() == [2, 7, 12, 17]
+
+
 @pytest.mark.parametrize(
     ("A", "b", "settings", "weight"),
     [
@@ -135,6 +149,26 @@ def test_a_time_limit_is_used_as_a_budget():
     assert checked(problem, time_limit=0.9).status == "feasible"
     assert time.perf_counter() - began >= 0.6
     assert checked(problem, time_limit=0).status == "feasible"
+
+
+def test_a_slow_centring_leaves_part_of_a_time_limit_to_the_search(monkeypatch):
+    clock, centre = [0.0], maxf_module.centre_and_gain
+
+    def slow_centre(problem, x, run):
+        while not run.should_stop():
+            clock[0] += 1.0
+        return centre(problem, x, run)
+
+    def tick(progress):
+        clock[0] += 5.0 * (progress.step.phase == "search")
+
+    problem = pmaxf.Problem(labelled(400, 25), 1.0)
+    paper = pmaxf.maxf(problem, method="paper")
+    monkeypatch.setattr(Run, "seconds", property(lambda _: clock.append(clock.pop() + 0.01) or clock[0]))
+    monkeypatch.setattr(maxf_module, "centre_and_gain", slow_centre)
+    result = checked(problem, time_limit=100, callback=tick)
+    assert result.objective < paper.objective
+    assert result.settings.time_limit == 100
 
 
 def test_a_stopped_run_keeps_its_best_point_and_resumes_with_what_work_is_left():

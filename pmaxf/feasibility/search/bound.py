@@ -1,24 +1,11 @@
-"""Lower bounds on the violated weight, from rows that cannot hold alone and from conflicts that share no weight."""
+"""Lower bounds on the violated weight, from conflicts that share no weight."""
 
 import numpy as np
 
 from pmaxf.feasibility.search.elastic_lp import ElasticLP
 from pmaxf.feasibility.search.work import Work, Working, pass_work
 from pmaxf.model import optimality
-from pmaxf.model.problem import Problem
 from pmaxf.model.units import Units
-
-
-def hopeless_rows(problem: Problem, tolerance: float) -> np.ndarray:
-    """A mask of rows that no x within the bounds satisfies. Rows in an unbounded column are left out of it."""
-    rows, is_open = problem.rows, np.isinf(problem.lower) | np.isinf(problem.upper)
-    if is_open.all():
-        return (rows.influence == 0) & ((problem.b > 0) | (problem.b_upper < 0))
-    low, high = np.where(is_open, 0.0, problem.lower), np.where(is_open, 0.0, problem.upper)
-    middle, radius = rows.dot((low + high) / 2), rows.dot((high - low) / 2, absolute=True)
-    doubt = max(10 * tolerance, 1e-8) * rows.dot(np.maximum(-low, high), absolute=True)
-    beyond = (middle + radius + doubt < problem.b) | (middle - radius - doubt > problem.b_upper)
-    return beyond & (rows.pattern_dot(is_open) == 0) if is_open.any() else beyond
 
 
 def refute(lp: ElasticLP, target: int, kept: np.ndarray, units: Units, tolerance: float) -> Working[np.ndarray | None]:

@@ -1,9 +1,26 @@
-"""`Budget`: when a search without a time limit ends."""
+"""When a stage ends: by its share of a time limit or, without one, by a `Budget` of work."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from pmaxf.model.run import Run
 
 _PATIENCE = 2.5  # the search may last this many times as long as it took to make its last real gain
 _REAL_GAIN = 3e-4
+
+
+@contextmanager
+def time_share(run: Run, share: float, needed_after: float = float("inf")) -> Iterator[None]:
+    """Inside, the run stops after `share` of the time that is left, or later if the rest is not `needed_after`."""
+    settings = run.settings
+    if settings.time_limit is not None and settings.time_limit < float("inf"):
+        kept = run.team.max(min((1 - share) * max(settings.time_limit - run.seconds, 0.0), needed_after))
+        run.settings = replace(settings, time_limit=settings.time_limit - kept)
+    try:
+        yield
+    finally:
+        run.settings = settings
 
 
 @dataclass

@@ -5,11 +5,11 @@ from dataclasses import asdict
 
 import numpy as np
 
-from pmaxf.feasibility.search.bound import hopeless_rows
 from pmaxf.feasibility.search.budget import Budget
 from pmaxf.feasibility.search.gathering import best_of_ranks, gathered
 from pmaxf.feasibility.search.incumbent import Incumbent
 from pmaxf.feasibility.search.plan import is_small, plan
+from pmaxf.feasibility.search.ranges import hopeless_rows
 from pmaxf.feasibility.search.work import SLICE, advance
 from pmaxf.model.problem import Problem
 from pmaxf.model.run import Run
@@ -18,11 +18,10 @@ from pmaxf.model.violation import violated_weight
 _QUIET_SECONDS = 2.0  # the longest gap between records, which are what checkpoints save
 
 
-def search(problem: Problem, run: Run, starts: Sequence[np.ndarray], reserve: float = 0.0) -> tuple[np.ndarray, float]:
+def search(problem: Problem, run: Run, starts: Sequence[np.ndarray]) -> tuple[np.ndarray, float]:
     """A point no worse than the first of `starts`, and a lower bound on the violated weight. Collective.
 
     The problem has explicit weights and no objective. The last start is the elastic optimum, if it is known.
-    `reserve` seconds of a time limit are left unused.
     """
     team, limit = problem.team, run.settings.time_limit
     best = Incumbent(problem, run, starts[0])
@@ -41,8 +40,7 @@ def search(problem: Problem, run: Run, starts: Sequence[np.ndarray], reserve: fl
     least_work, most_work = team.max(np.array([moves.least_work, moves.most_work]))
     recorded, recorded_at = best.weight, run.seconds
     while not best.is_proved and not run.should_stop():
-        now, quiet = team.max(np.array([run.seconds, run.seconds - recorded_at]))
-        if budget.is_spent(least_work, most_work) if limit in (None, np.inf) else now + reserve >= limit:
+        if limit in (None, np.inf) and budget.is_spent(least_work, most_work):
             break
         is_opening = budget.opening is None
         done, ended = advance(moves.opening if is_opening else moves.rest, min(SLICE / 2, max(budget.work / 4, 1e6)))
@@ -51,7 +49,7 @@ def search(problem: Problem, run: Run, starts: Sequence[np.ndarray], reserve: fl
             _share(best, mine)
         budget.add(float(done), best.weight, ended=not going)
         run.state |= {"budget": asdict(budget), "lower bound": float(best.bound)}
-        if best.weight < recorded or quiet > _QUIET_SECONDS:
+        if best.weight < recorded or team.any(run.seconds > recorded_at + _QUIET_SECONDS):
             run.record("search", best.x, objective=best.weight, n_violated=team.sum(int(best.violated.sum())))
             recorded, recorded_at = best.weight, run.seconds
         if not going and not is_opening:

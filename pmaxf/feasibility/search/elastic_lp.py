@@ -69,7 +69,7 @@ class InteriorLP:
         sizes = np.abs(self._y) * self.units.row
         # These duals name every row that could take part. A vertex of theirs names only those that must.
         rows = np.flatnonzero((sizes > 1e-9 * sizes[target]) | (self.source == target))
-        system = Halfspaces(self.problem.subset(rows))
+        system = Halfspaces(self.problem.subset(rows), self.run.settings.tolerance)
         if system.n <= MOST_COLUMNS:
             simplex = Simplex(system, self._x, np.random.default_rng(0), self.run.settings.tolerance)
             for limit in np.flatnonzero(system.of_rows(rows == target) & simplex.violated).tolist():

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from pmaxf.feasibility.search.pivots import Planes
+from pmaxf.feasibility.search.ranges import activity_range, hopeless_rows
 from pmaxf.model.problem import Problem
 from pmaxf.model.violation import violated_rows
 
@@ -17,10 +18,10 @@ class Halfspaces:
     """One half-space for each finite limit of a row, and a hard one for each finite bound.
 
     At most one side of a row fails at a time, so both sides carry its weight. Fixed and empty columns are taken out,
-    with the rows that they leave constant. Scales are powers of two, which change no digit.
+    with the rows that the bounds decide. Scales are powers of two, which change no digit.
     """
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, tolerance: float) -> None:
         self.problem = problem
         A, weight = sp.csr_array(problem.A, dtype=np.float64), problem.weights(1.0)
         fixed, magnitudes = problem.lower == problem.upper, abs(A)
@@ -32,7 +33,9 @@ class Halfspaces:
         self.column_scale = _balancing_scale(magnitudes)
 
         lengths = magnitudes @ self.column_scale
-        usable = np.concatenate([(lengths > 0) & (weight > 0), np.ones(n, bool)])
+        hopeless, (least, most) = hopeless_rows(problem, tolerance), activity_range(problem, tolerance)
+        is_certain = (least >= problem.b) & (most <= problem.b_upper)
+        usable = np.concatenate([(lengths > 0) & (weight > 0) & ~hopeless & ~is_certain, np.ones(n, bool)])
         low = np.concatenate([problem.b - constant, problem.lower[self.columns]])
         high = np.concatenate([problem.b_upper - constant, problem.upper[self.columns]])
         sides = [np.flatnonzero(usable & np.isfinite(limit)) for limit in (low, high)]
@@ -53,7 +56,7 @@ class Halfspaces:
         self.typical_weight = float(np.median(soft)) if len(soft) else 1.0
         self.weight /= self.typical_weight
         failing = violated_rows(problem, np.where(fixed, problem.lower, 0.0)) & (lengths == 0)
-        self.constant_weight = float(weight[failing].sum())
+        self.constant_weight = float(weight[failing | hopeless].sum())
         """Of the rows taken out that no x satisfies."""
 
     def __len__(self) -> int:

@@ -14,7 +14,7 @@ from pmaxf.feasibility.search.gathering import best_of_ranks, gathered, in_each_
 from pmaxf.feasibility.search.incumbent import Incumbent
 from pmaxf.feasibility.search.removal import remove
 from pmaxf.feasibility.search.vertices import VertexSearch
-from pmaxf.feasibility.search.work import Work, Working, limited, pass_work
+from pmaxf.feasibility.search.work import SLICE, Work, Working, limited, pass_work
 from pmaxf.model.violation import violated_weight
 from pmaxf.rows import sampling
 
@@ -34,7 +34,9 @@ class InteriorSearch:
             lp, given_up = self._lp(best.x), best.violated & (rng.random(rows) < (0.5 if attempt > 1 else 0.0))
             is_few = self.problem.team.size == 1 and np.sum(best.violated & ~given_up) <= _MOST_PROBED
             emphasis = np.exp((0.5 if attempt else 0.05) * rng.standard_normal(rows))
-            yield from remove(lp, emphasis, given_up, fraction=0.5, probes=2 if attempt and is_few else 0)
+            for work in remove(lp, emphasis, given_up, fraction=0.5, probes=2 if attempt and is_few else 0):
+                # Where LPs are slow, the search may end before removal does.
+                yield work + (sum(self._submit(lp)) if work > SLICE else 0.0)
             yield from self._submit(lp)
 
     def patching(self) -> Work:
@@ -73,9 +75,8 @@ class InteriorSearch:
         problem, rng, team = self.problem, self.rng, self.problem.team
         counts, free = problem.weights(1.0) > 0, np.zeros(problem.n, bool)
         rows = np.zeros(len(counts), bool)
-        rows[sampling.sample(team, problem.first_row, self.best.violated & counts, 4, int(rng.integers(2**62)))[0]] = (
-            True
-        )
+        seeds, _ = sampling.sample(team, problem.first_row, self.best.violated & counts, 4, int(rng.integers(2**62)))
+        rows[seeds] = True
         for _ in range(12):
             links = problem.rows.combine(rows / self.best.units.row, absolute=True) * self.best.units.column
             links = np.where(free | (problem.lower == problem.upper), 0.0, links**0.3)

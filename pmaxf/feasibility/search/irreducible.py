@@ -85,6 +85,6 @@ class ConflictFinder:
 
     def _lp(self, rows: np.ndarray, trifle: float | None) -> tuple[ElasticLP, Units]:
         part, units = self.problem.subset(rows), dataclasses.replace(self.units, row=self.units.row[rows])
-        if trifle is None or (system := Halfspaces(part)).n > 2 * MOST_COLUMNS:
+        if trifle is None or (system := Halfspaces(part, self._tolerance)).n > 2 * MOST_COLUMNS:
             return InteriorLP(part, units, self.run, self.x), units
         return Simplex(system, self.x, self._rng, self._tolerance, trifle), units

@@ -2,6 +2,8 @@
 
 A vertex is n tight rows, its basis. Edge j frees basic row j and keeps the others tight; the edges are the inverse of
 the basis, which a pivot updates by a rank-one change. Where no row is basic yet, a *pin* holds one coordinate instead.
+
+The simplex method and the walk share this file because Numba's cache would miss a change to a pivot in another.
 """
 
 from typing import NamedTuple

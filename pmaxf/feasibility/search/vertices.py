@@ -18,7 +18,7 @@ class VertexSearch:
     """The stages whose names end in -ing go on for as long as they are given work."""
 
     def __init__(self, best: Incumbent, rng: np.random.Generator) -> None:
-        self.best, self.rng, self.system = best, rng, Halfspaces(best.problem)
+        self.best, self.rng, self.system = best, rng, Halfspaces(best.problem, best.tolerance)
         self.can_move = not self.system.is_bound.all()
         self._leader: Simplex | None = None
         self._leader_weight = np.inf
