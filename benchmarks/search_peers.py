@@ -98,6 +98,7 @@ def _scaled_by_limits(problem):
 def _model(A, low, high, problem, most_extra, extra_costs):
     highs, A, extra = highspy.Highs(), sp.csr_array(A), len(extra_costs)
     highs.setOptionValue("output_flag", False)
+    highs.resetGlobalScheduler(True)  # HiGHS refuses to run if it has run before with other threads
     highs.setOptionValue("threads", 1)
     highs.addVars(A.shape[1], np.r_[problem.lower, np.zeros(extra)], np.r_[problem.upper, np.full(extra, most_extra)])
     highs.changeColsCost(extra, np.arange(problem.n, A.shape[1], dtype=np.int32), extra_costs)
