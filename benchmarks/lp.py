@@ -24,9 +24,17 @@ def restatements(p):
     yield Problem(p.A, p.b, b_upper=p.b_upper, c=p.c, **bounds, offset=p.offset)
 
 
-def outcome(problem, result, optimum):
-    """The status, with any fault."""
-    error = abs(result.objective - optimum) / max(abs(optimum), 1) if result.status == "optimal" else 0.0
+def highs(p, solver):
+    seconds, objective = run_highs(p.A, p.b, p.b_upper, p.c, p.lower, p.upper, solver)
+    return seconds, objective + p.offset
+
+
+def outcome(problem, result, reference):
+    """The status, with any fault. The simplex method judges, since HiGHS's interior point can end far off."""
+    error = 0.0
+    if result.status == "optimal":
+        optimum = highs(reference, "simplex")[1]
+        error = abs(result.objective - optimum) / max(abs(optimum), 1)
     return (
         result.status
         + (f", off by {error:.0e}" if error > 1e-6 else "")
@@ -45,9 +53,11 @@ def main():
             p = pmaxf.read(path)
             seconds, result = timed(lambda p=p: pmaxf.solve(p), patience=0.5)
             runs = range(3 if seconds < 0.5 else 1)
-            peer, optimum = min(run_highs(p.A, p.b, p.b_upper, p.c, p.lower, p.upper, "ipm") for _ in runs)
-            others = [outcome(other, pmaxf.solve(other), optimum + p.offset) for other in restatements(p) if restated]
-            row(path.name.split(".")[0], outcome(p, result, optimum + p.offset), seconds, peer, seconds / peer, *others)
+            peer, others = min(highs(p, "ipm")[0] for _ in runs), []
+            if restated:
+                scaled, boxed = restatements(p)
+                others = outcome(scaled, pmaxf.solve(scaled), p), outcome(boxed, pmaxf.solve(boxed), boxed)
+            row(path.name.split(".")[0], outcome(p, result, p), seconds, peer, seconds / peer, *others)
             ratios.append(seconds / peer)
         print(f"\nGeometric mean of our time over HiGHS's: {np.exp(np.mean(np.log(ratios))):.2f}")
 
