@@ -23,6 +23,7 @@ KINDS = (
     "heavy-tailed",
     "duplicated",
     "tied",
+    "mostly tied",
     "rare columns",
     "nearly feasible",
 )
@@ -46,6 +47,9 @@ def rows_of(kind, m, n):
         A, noise = A[np.arange(m) % (m // 50)], noise[np.arange(m) % (m // 50)]
     elif kind == "tied":  # a tenth of the rows meet at the optimum
         A, x, noise = np.rint(2 * A), np.rint(x), np.rint(4 * noise)
+    elif kind == "mostly tied":  # a classifier with no signal, where the larger class meets at the optimum
+        A[:, 0], x, noise = 1.0, np.zeros(n), 1.0
+        A *= np.where(rng.random((m, 1)) < 0.8, 1, -1)
     elif kind == "rare columns":
         A[:, : n // 4] *= rng.random((m, n // 4)) < 20 / m
     elif kind == "nearly feasible":

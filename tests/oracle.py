@@ -59,6 +59,12 @@ def tall_problem(kind, m=6000, n=6, seed=0):
         A[:, :2] *= rng.random((m, 2)) < 4 / m
     elif kind == "tied":
         A, x, noise = np.rint(2 * A).astype(np.int8), np.rint(x), np.rint(noise)
+    elif kind == "mostly exact":
+        A[:, 0], noise = 1.0, np.abs(noise) * (rng.random(m) < 0.3)
+        return Problem(A, A @ x + noise, b_upper=A @ x + noise, weight=0.5 + rng.random(m))
+    elif kind == "no signal":  # the constant classifier, on which the larger class ties
+        A[:, 0] = 1.0
+        return Problem(A * np.where(rng.random((m, 1)) < 0.8, 1, -1), 1.0, weight=1.0, lower=-9)
     elif kind == "duplicated":
         A, noise = A[np.arange(m) % 100], noise[np.arange(m) % 100]
     elif kind == "sorted":
@@ -82,6 +88,8 @@ TALL_KINDS = (
     "heavy",
     "rare",
     "tied",
+    "mostly exact",
+    "no signal",
     "duplicated",
     "sorted",
     "sparse",

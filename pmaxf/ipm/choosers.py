@@ -12,6 +12,7 @@ _CERTAIN = 1e30
 _FLIP_DECAY = 0.35  # the share of one round's side changes that the next can be expected to see
 _LAST_FLIPS = 1 / 12  # of the budget: with this few expected, a draw is likely to hold them all
 _BLOCKERS_PER_COLUMN = 8
+_LARGE_CROWD, _CROWD_TRIES = 0.15, 3  # a crowd of this share of the rows is only sampled, for so many rounds
 
 
 def first_budget(problem: Problem) -> int:
@@ -35,6 +36,8 @@ class SoftRows:
         self._expected_flips = 0.5 * self._count * np.sqrt(problem.n / self._budget)
         self.may_be_exact = False
         """Whether the last draw is likely to hold every row that will change sides."""
+        self.may_be_crowded, self._crowd_tries = False, _CROWD_TRIES
+        """Whether it is only a sample of the rows that seem to meet at the optimum."""
 
     @property
     def size(self) -> float:
@@ -57,12 +60,18 @@ class SoftRows:
             # Where most violated rows are the last sample's mistakes, their pull says nothing about the optimum.
             pulls_will_last = survey.n_violated > 2 * self._expected_flips
             is_corrected, violated_nearness = is_last or pulls_will_last, 0.0 if pulls_will_last else 1.0
-            tied = spread.cluster(self._budget / 6, 0.45 * self._count) if self._flips < np.inf else None
-            if tied:  # each of the rows that meet at the optimum needs a dual of its own
+            reach, tied = spread.cutoff(2 * self._expected_flips), spread.cluster(self._budget / 6, self._count)
+            self.may_be_crowded = bool(tied and tied[1] > _LARGE_CROWD * self._count and self._crowd_tries)
+            if tied and self.may_be_crowded:
+                self._crowd_tries -= 1
+                reach, tied, is_last, is_corrected = max(reach, tied[0]), None, True, True
+            elif self._flips == np.inf:
+                tied = None
+            elif tied:  # each of the rows that meet at the optimum needs a dual of its own
                 size, is_last, is_corrected = size + tied[1], True, True
             if survey.n_violated < self._budget / 3:
                 violated_nearness, is_corrected = _CERTAIN, False
-            levels = spread.cutoff(2 * self._expected_flips), tied[0] if tied else -1.0, violated_nearness
+            levels = reach, tied[0] if tied else -1.0, violated_nearness
             scores = _scores(self._weight, survey.scale, survey.distance, survey.pull, *levels)
             scores[self._blockers], size = _CERTAIN, size + self._team.sum(len(self._blockers))
         self.may_be_exact = is_last

@@ -6,12 +6,13 @@ for certain and the model is exact. Hard rows join as they are violated, and sta
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pmaxf.ipm.choosers import HardRows, SoftRows, first_budget
-from pmaxf.ipm.screening import Draw, Survey
+from pmaxf.ipm.crowd import shared_duals
+from pmaxf.ipm.screening import Survey
 from pmaxf.ipm.solution import Solution
 from pmaxf.model import optimality
 from pmaxf.model.problem import Problem
@@ -73,8 +74,15 @@ def solve_tall(
                 hard.keep_violated(1e30 * problem.rows.dot(solution.certificate))
                 continue
             activity = problem.rows.dot(solution.x)
-            if whole := _confirmed(survey, units, run, draw, solution, activity, tolerance):
-                return whole
+            if solution.y is not None and solution.z is not None:
+                x, z, (y, combined) = solution.x, solution.z, survey.whole_duals(draw, solution.y)
+                whole = Solution(Status.OPTIMAL, x, y, z, activity=activity)
+                if _confirmed(problem, units, run, whole, combined, tolerance):
+                    return whole
+                if soft.may_be_crowded:
+                    whole = replace(whole, y=shared_duals(problem, units, run, x, activity, y, z))
+                    if _confirmed(problem, units, run, whole, None, tolerance):
+                        return whole
             is_feasible = not hard.keep_violated(activity)
             soft.follow(survey, solution.x, activity, is_settled=was_feasible and is_feasible)
             was_feasible = is_feasible
@@ -90,16 +98,15 @@ def solve_tall(
 
 
 def _confirmed(
-    survey: Survey, units: Units, run: Run, draw: Draw, solution: Solution, activity: np.ndarray, tolerance: float
-) -> Solution | None:
-    """The model's optimum with duals for all rows, if that passes the optimality test on all rows."""
-    x, z = solution.x, solution.z
-    if solution.y is None or z is None:
-        return None
-    y, combined = survey.whole_duals(draw, solution.y)
-    errors = optimality.optimality_errors(survey.problem, units, x, y, z, activity, combined, tolerance)
+    problem: Problem, units: Units, run: Run, whole: Solution, combined: np.ndarray | None, tolerance: float
+) -> bool:
+    """Whether a point with duals for all rows passes the optimality test. `combined` is Aᵀy if that is known."""
+    x, y, z, activity = whole.x, whole.y, whole.z, whole.activity
+    if y is None or z is None or activity is None:
+        return False
+    errors = optimality.optimality_errors(problem, units, x, y, z, activity, combined, tolerance)
     if not errors.worst <= tolerance:
-        return None
+        return False
     figures = {"primal_residual": errors.primal, "dual_residual": errors.dual, "gap": errors.gap}
     run.record("all rows", x, objective=errors.objective, **figures)
-    return Solution(Status.OPTIMAL, x, y, z, activity=activity)
+    return True

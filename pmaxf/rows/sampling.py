@@ -22,13 +22,13 @@ class Distribution:
         """A level with at least `count` of the values below it, and few more unless they tie."""
         return float(_EDGES[min(np.searchsorted(self._below, count) + 1, _BINS)])
 
-    def cluster(self, least: float, most: float) -> tuple[float, int] | None:
-        """The level and size of a crowd of `least` to `most` small values that stands apart from the rest.
+    def cluster(self, least: float, total: int) -> tuple[float, int] | None:
+        """The level and size of a crowd of at least `least` small values that stands apart from the rest of `total`.
 
         Below a level four times higher, evenly spread values would number four times as many.
         """
         below, higher = self._below[: -2 * _BINS_PER_OCTAVE], self._below[2 * _BINS_PER_OCTAVE :]
-        apart = np.flatnonzero((least <= below) & (below <= most) & (higher <= 1.3 * below))
+        apart = np.flatnonzero((least <= below) & (higher - below < np.minimum(0.3 * below, 0.1 * (total - higher))))
         return (float(_EDGES[apart[0] + 2 * _BINS_PER_OCTAVE + 1]), int(higher[apart[0]])) if len(apart) else None
 
 

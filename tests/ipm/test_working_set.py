@@ -72,3 +72,12 @@ def test_a_row_in_a_rare_column_gets_no_wider_tolerance():
     b = np.full(200_000, -1.0)
     A[:2], b[:2] = [[0, 0, 1], [0, 0, -1]], [1.0, -0.9999]
     assert pmaxf.solve(Problem(A, b)).status == "infeasible"
+
+
+@pytest.mark.parametrize("kind", ["mostly exact", "no signal"])
+def test_a_large_crowd_of_tied_rows_is_proved_from_a_sample(kind):
+    problem = tall_problem(kind, m=40_000)
+    result = pmaxf.solve(problem)
+    assert result.status == "optimal" and pmaxf.verify(problem, result)
+    assert result.objective == pytest.approx(pmaxf.solve(problem, working_set=False).objective, rel=1e-7)
+    assert result.history[-1].phase == "all rows" and max(step.rows for step in result.history) < 4000
