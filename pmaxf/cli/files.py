@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from pmaxf.model.result import Result
     from pmaxf.parallel.team import Team
 
+_DESCRIBED = ("format", "version", "pmaxf_version", "task", "status", "objective", "n_violated", "seconds", "ranks")
+
 
 def add_problem(parser: ArgumentParser, name: str = "problem") -> None:
     parser.add_argument(name, type=InputFile, help="an .h5, .lp or .mps file; text may be .gz, .bz2 or .xz")
@@ -90,6 +92,8 @@ def info(arguments: Namespace, team: Team) -> Outcome:
     from pmaxf.io.problems import survey
     from pmaxf.parallel.memory import format_bytes
 
+    if stored := team.on_root(lambda: _described(arguments.problem)):
+        return Outcome(stored, aligned(stored.items()))
     sizes, summary = survey(arguments.problem, team, relax=arguments.relax)
     ranks = arguments.ranks or team.size
     fields = dataclasses.asdict(sizes) | summary | {"matrix_bytes": sizes.matrix_bytes, "ranks": ranks}
@@ -152,6 +156,22 @@ def count(word: str) -> int:
     if not ((number := float(word)).is_integer() and 1 <= number <= 2**53):
         raise ValueError(word)
     return int(number)
+
+
+def _described(path: Path) -> dict[str, Any]:
+    """What a result, a checkpoint, a model or an evaluation says of itself; nothing for any other file."""
+    import h5py
+
+    from pmaxf.io.hdf5 import attribute, reading
+    from pmaxf.io.problem_hdf5 import PROBLEM
+
+    if not h5py.is_hdf5(path):
+        return {}
+    with reading(path) as file:
+        found = {name: attribute(file, name) for name in _DESCRIBED if name in file.attrs}
+        models = [attribute(file[name], "type") for name in ("model/estimator", "model") if name in file]
+    is_ours = str(kind := found.get("format")).startswith("pmaxf") and kind != PROBLEM.name
+    return found | ({"model": models[0]} if models else {}) if is_ours else {}
 
 
 def _add_problem_and_result(parser: ArgumentParser) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from pmaxf.cli.command import InputFile, Outcome, OutputFile
 from pmaxf.cli.learn_tasks import TASKS, task_of
+from pmaxf.io.spreadsheet import check_table_name
 from pmaxf.io.suffixes import check_hdf5_name
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ def declare_train(parser: ArgumentParser) -> None:
 def declare_predict(parser: ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=OutputFile, help="the predictions to write (default: print them)")
     _declare_use(parser, "predict")
-    parser.set_defaults(run=predict)
+    parser.set_defaults(run=predict, check=lambda arguments: check_table_name(arguments.output))
 
 
 def declare_evaluate(parser: ArgumentParser) -> None:

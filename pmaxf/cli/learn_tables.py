@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from pmaxf.cli import learn_options as options
 from pmaxf.cli.command import Outcome, OutputFile
 from pmaxf.errors import InputError
-from pmaxf.io.spreadsheet import check_table_name, write_csv, write_rows
+from pmaxf.io.spreadsheet import write_csv, write_rows
 from pmaxf.io.suffixes import check_hdf5_name
 
 if TYPE_CHECKING:
@@ -76,7 +76,6 @@ def predict(stored: Any, arguments: Namespace, team: Team) -> Outcome:
     from pmaxf.learn.table_model import TableModel
     from pmaxf.learn.tables.read import read_table
 
-    check_table_name(arguments.output)
     model, parts = TableModel.of(stored), []
     for path in arguments.files:
         table = read_table(path, options.reading_options(arguments), model.columns, labelled=False, comm=team)
@@ -122,11 +121,13 @@ def labelled_points(arguments: Namespace, paths: list[Any], model: TableModel | 
 def estimator_for(task: str, arguments: Namespace, points: Points) -> Any:
     """Collective."""
     from pmaxf.learn.base import encode_labels
+    from pmaxf.learn.score_layout import holds_calls
     from pmaxf.learn.table_model import typed_labels
 
     classes = encode_labels(typed_labels(points.table.labels, points.team), points.team)[0].tolist()
     width = points.table.columns.width
-    if task == "consensus" and len(classes) > 2 and width % len(classes) and arguments.coefficients != "full":
+    is_uneven = task == "consensus" and len(classes) > 2 and width % len(classes) and arguments.coefficients != "full"
+    if is_uneven and not holds_calls(points.table.X, classes, points.team):
         raise InputError(
             f"The {width} columns of scores do not divide among the {len(classes)} classes; "
             "name the other columns with --ignore, or use them all with --coefficients full."

@@ -52,7 +52,7 @@ COMMANDS = {
     "conflict": Command("solver:declare_conflict", "find a small set of rows that cannot hold together"),
     "verify": Command("files:declare_verify", "check a result against its problem, without the solver"),
     "export": Command("files:declare_export", "write a result's violated rows as CSV, or the others as a problem"),
-    "info": Command("files:declare_info", "show a problem's sizes, coefficient ranges and memory"),
+    "info": Command("files:declare_info", "show a problem's sizes, ranges and memory, or what a result or model is"),
     "convert": Command("files:declare_convert", "change a problem's format"),
     "generate": Command("files:declare_generate", "write a seeded problem with a planted answer", parallel=False),
     "submit": Command("jobs:declare_submit", "run any command as a SLURM job, or in the background", parallel=False),

@@ -44,12 +44,12 @@ def submit(command: str | Iterable[object], *, each: Each | None = None, local: 
 
 def make_plan(command: str | Iterable[object], each: Each, local: bool, given: dict[str, Any]) -> Plan:
     """Check everything that can be checked before queueing. Writes nothing."""
-    config = read_config()
-    options, folder = config.options(given, local), Folder.unused(config.folder)
     words = shlex.split(command) if isinstance(command, str) else [str(word) for word in command]
     words = words[1:] if words[:1] == ["pmaxf"] else words
     if not words or words[0].startswith("-") or not {"-h", "--help"}.isdisjoint(words):
         raise InputError("Give the command to run after --, as in: pmaxf submit --ranks 4 -- maxf problem.h5")
+    config = read_config()
+    options, folder = config.options(given, local), Folder.unused(config.folder)
     if local and (options.nodes or 1) > 1:
         raise InputError("A local job has one node; leave out --nodes, and give --ranks.")
 

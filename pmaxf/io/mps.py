@@ -16,6 +16,8 @@ _KEYWORD_AS_NAME = re.compile(
 _FOUR_WORDS = re.compile(r"\n(?:[ \t]++[^\s$]\S*+){4}[ \t]*+\n")
 _SECTION = re.compile(r"\n(?![\s*])(\S+)")
 _SENSE = re.compile(r"\n[ \t]*+[Oo](?i:BJSENSE)\b(?:\n\*.*|\s)*+(\S+)")
+_STRAY_SENSE = re.compile(r"\n[ \t]*((OBJ\w*[ \t]+)?MAX(IMI[SZ]E)?)[ \t]*(?=\n)", re.IGNORECASE)
+_DATA_SECTIONS = ("ROWS", "COLUMNS", "RHS", "RANGES", "BOUNDS", "QUADOBJ", "QMATRIX", "QSECTION")
 
 
 def maximizes(text: str) -> bool:
@@ -24,6 +26,8 @@ def maximizes(text: str) -> bool:
         if stated[1][:3].upper() not in ("MAX", "MIN"):
             raise InputError(f"OBJSENSE is {stated[1]!r}; write MAX or MIN.")
         return stated[1][:3].upper() == "MAX"
+    if stray := _STRAY_SENSE.search(text, 0, text.find("ROWS")):
+        raise InputError(f"The line {stray[1]!r} would be skipped; to maximise, write OBJSENSE MAX.")
     if "\n*SENSE:Max" in text:
         raise InputError("Only a comment says to maximise, which solvers ignore. Add the line OBJSENSE MAX or MIN.")
     return False
@@ -34,7 +38,10 @@ def check(text: str) -> None:
     if clash := _KEYWORD_AS_NAME.search(text):
         line = text.count("\n", 0, clash.end())
         raise InputError(f"Line {line} uses the keyword {clash[1]} as a name; rename it.")
+    has_ended = False
     for section, following in pairwise(_SECTION.finditer(text)):
+        if (has_ended := has_ended or section[1] == "ENDATA") and following[1] in _DATA_SECTIONS:
+            raise InputError(f"{following[1]} comes after ENDATA, so it would be skipped; move ENDATA to the end.")
         if section[1].upper() == "COLUMNS" and (cut := _FOUR_WORDS.search(text, section.end(), following.end())):
             raise InputError(f"The COLUMNS line {cut[0].strip()!r} does not end in a number; complete it.")
     if named := re.search(r"\nOBJNAME\s+(\S+)", text):

@@ -22,6 +22,7 @@ _UNWANTED = re.compile(
     r"SQUEUE_|SCANCEL_|SBATCH_(WAIT|ARRAY_INX|SIGNAL|OPEN_MODE)$|PMIX?_(RANK|SIZE|FD)"
     r"|SLURM_(ARRAY|CPU_BIND|CPUS_PER|MEM_PER|NTASKS|PTY|RESTART|STEP)"
 )
+_SECONDS_FOR_ADVICE = 5.0  # a controller that is down must not hold up a dry run
 
 
 class SlurmError(InputError):
@@ -81,10 +82,11 @@ def requeue_this_task() -> None:
 
 def default_memory(partition: str | None, cores: int) -> int | None:
     """The bytes that a job with `cores` on a node gets without asking. None if there is no such limit, or no SLURM."""
-    with suppress(SlurmError):
+    with suppress(SlurmError, subprocess.TimeoutExpired):
         wanted = f"PartitionName={partition.split(',')[0]} " if partition else " Default=YES "
-        partitions = _run("scontrol", "--oneliner", "show", "partition").splitlines()
-        said = "".join(line for line in partitions if wanted in line) + _run("scontrol", "show", "config")
+        partitions = _run("scontrol", "--oneliner", "show", "partition", timeout=_SECONDS_FOR_ADVICE).splitlines()
+        said = "".join(line for line in partitions if wanted in line)
+        said += _run("scontrol", "show", "config", timeout=_SECONDS_FOR_ADVICE)
         if match := re.search(r"DefMemPer(CPU|Node)\s*=\s*([1-9]\d*)", said):
             return int(match[2]) * 2**20 * (cores if match[1] == "CPU" else 1)
     return None
@@ -101,12 +103,18 @@ def _entries(listing: str, folders: list[Folder]) -> Entries:
     return entries
 
 
-def _run(program: str, *arguments: str, cluster: str = "") -> str:
+def _run(program: str, *arguments: str, cluster: str = "", timeout: float | None = None) -> str:
     command = [program, *([f"--clusters={cluster}"] if cluster else []), *arguments]
     environment = {name: value for name, value in os.environ.items() if not _UNWANTED.match(name)}
     try:
         done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", env=environment
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            env=environment,
+            timeout=timeout,
         )
     except FileNotFoundError:
         raise SlurmError(f"{program} is not on PATH. Use the cluster's login node, or submit with --local.") from None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -39,7 +39,7 @@ class Baselines:
         best = None if base is None else int(team.sum(data.weight @ (base.argmax(axis=2) == data.y[:, None])).argmax())
         sample = sample_on_root(data, most)
         name = "logistic regression" if base is None else "logistic stacking"
-        linear = team.on_root(lambda: _fit_linear(sample.X, sample.y, sample.weight, count, name))
+        linear = team.on_root(lambda: _linear_baselines(sample, name))
         note = f"LDA and {name} were fitted on about {most:,} of the {total:,} training points."
         return Baselines(majority, best, linear, note if linear and most < total else None)
 
@@ -59,27 +59,27 @@ class Baselines:
         return found
 
 
-def _fit_linear(X: Any, truth: np.ndarray, weight: np.ndarray, count: int, logistic: str) -> dict[str, Any]:
-    present = np.unique(truth)
+def fit_linear(method: Any, data: TrainingSet, **extras: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The coefficients and biases of a linear model of scikit-learn's. A class with no points is never called."""
+    with warnings.catch_warnings(action="ignore"):  # they would seem to be about the user's model
+        method.fit(data.X, data.y, **extras)
+    coefficients, biases = np.zeros((len(data.classes), data.X.shape[1])), np.full(len(data.classes), -1e30)
+    biases[method.classes_], lines = 0, method.classes_[-len(method.coef_) :]
+    coefficients[lines], biases[lines] = method.coef_, method.intercept_
+    return coefficients, biases
+
+
+def _linear_baselines(sample: TrainingSet, logistic: str) -> dict[str, Any]:
+    X, weight, present = sample.X, sample.weight, np.unique(sample.y)
     if len(present) < 2:
         return {}
     methods = {logistic: (LogisticRegression(max_iter=300), {"sample_weight": weight / weight.mean()})}
     mean, spread = np.zeros(X.shape[1]), np.ones(X.shape[1])
-    if X.shape[1] <= _WIDEST_LDA and len(truth) > len(present):
-        priors = np.bincount(truth, weight)[present] / weight.sum()
+    if X.shape[1] <= _WIDEST_LDA and len(weight) > len(present):
+        priors = np.bincount(sample.y, weight)[present] / weight.sum()
         methods = {"LDA": (LinearDiscriminantAnalysis("lsqr", shrinkage=1e-6, priors=priors), {}), **methods}
     if "LDA" in methods or not sp.issparse(X):
         mean, spread = mean_and_spread(X, weight, Team())
-        X = np.asarray(X.toarray() if sp.issparse(X) else X, np.float64)
-        X = (X - mean) / spread
-    fitted = {}
-    for name, (method, extras) in methods.items():
-        with warnings.catch_warnings(action="ignore"):  # they would seem to be about the user's model
-            method.fit(X, truth, **extras)
-        # A class that the sample missed is never called.
-        coefficients, biases = np.zeros((count, X.shape[1])), np.full(count, -1e30)
-        biases[present], lines = 0, present[-len(method.coef_) :]
-        coefficients[lines] = method.coef_ / spread
-        biases[lines] = method.intercept_ - coefficients[lines] @ mean
-        fitted[name] = coefficients, biases
-    return fitted
+        sample = replace(sample, X=(np.asarray(X.toarray() if sp.issparse(X) else X, np.float64) - mean) / spread)
+    fitted = {name: fit_linear(method, sample, **extras) for name, (method, extras) in methods.items()}
+    return {name: (slopes / spread, biases - slopes @ (mean / spread)) for name, (slopes, biases) in fitted.items()}

@@ -19,6 +19,7 @@ from pmaxf.model.problem import Problem
 from pmaxf.parallel.team import Team
 
 _LEAST_PROBABILITY = 1e-4
+_ROUNDING = 1e-6
 _MANY_POINTS = 200_000
 
 
@@ -26,7 +27,8 @@ class ConsensusClassifier(LinearClassifier):
     """A linear combination of other classifiers' scores, which should be out of fold.
 
     X has shape (points, classifiers, classes), or is the same flattened, as `StackingClassifier` passes it.
-    With two classes, one column for each classifier will do: the second class's score.
+    With two classes, one column for each classifier will do: the second class's score. So will its predicted
+    label, if the labels are numbers.
 
     Parameters
     ----------
@@ -112,13 +114,9 @@ class ConsensusClassifier(LinearClassifier):
         self.coefficients_ = "full" if self.columns_ is None else self.coefficients
         if self.columns_ is None:
             self._accept_loose_columns(data, equations)
-        low, high = data.team.min(data.X.min(initial=0)), data.team.max(data.X.max(initial=0))
-        in_range = np.full(data.X.shape[1], low >= 0 and high <= 1)
-        if not in_range.all():
-            in_range = data.team.min(((data.X >= 0) & (data.X <= 1)).all(axis=0).astype(int)) > 0
-        self.is_probability_ = in_range if self.columns_ is None else in_range[self.columns_].all(axis=1)
+        self.is_probability_ = self._find_probabilities(data)
         data = dataclasses.replace(data, X=self._arranged(data.X))
-        if self.columns_ is not None and self.is_probability_.all() and len(data.classes) > 2:
+        if self.columns_ is not None and self.is_probability_.all() and self.columns_.shape[1] > 2:
             check_class_order(data)
         if 5 in equations and len(data.classes) > 2 and (self.log_scores or not self.is_probability_.all()):
             raise InputError("Equation 5 adds up probabilities; for real scores or logarithms use equation 7.")
@@ -150,6 +148,19 @@ class ConsensusClassifier(LinearClassifier):
         check_number("vote_margin", self.vote_margin, zero=True)
         return tuple(equations)
 
+    def _find_probabilities(self, data: TrainingSet) -> np.ndarray:
+        """For each classifier, or each loose column, whether its scores lie from 0 to 1. Collective."""
+        X, team = data.X, data.team
+        in_range = np.ones(X.shape[1], bool)
+        is_plain = team.all(X.min(initial=0) >= -_ROUNDING and X.max(initial=0) <= 1 + _ROUNDING)
+        if not (is_plain or self._takes_calls):
+            in_range = team.min(((X >= -_ROUNDING) & (X <= 1 + _ROUNDING)).all(axis=0).astype(int)) > 0
+        return in_range if self.columns_ is None else in_range[self.columns_].all(axis=1)
+
+    @property
+    def _takes_calls(self) -> bool:
+        return self.columns_ is not None and self.columns_.shape[1] == 1 and len(self.classes_) > 2
+
     def _accept_loose_columns(self, data: TrainingSet, equations: tuple[int, ...]) -> None:
         cause = (
             f"{data.X.shape[1]} columns are not one score for each classifier and each of {len(data.classes)} classes"
@@ -163,6 +174,8 @@ class ConsensusClassifier(LinearClassifier):
         flat = _dense(flat)
         if self.columns_ is None:
             return flat
+        if self._takes_calls:
+            return (flat[:, :, None] == self.classes_).astype(flat.dtype)
         if self.columns_.shape[1] == 1:
             return np.stack([self.is_probability_ - flat, flat], axis=2)
         in_order = np.array_equal(self.columns_.ravel(), np.arange(flat.shape[1]))

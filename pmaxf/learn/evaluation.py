@@ -16,6 +16,8 @@ from pmaxf.learn.margins import class_scores, true_margins
 _CURVE_POINTS = 256
 _MOST_CURVES = 8
 MEASURES = {"accuracy": "accuracy", "mcc": "MCC", "auroc": "auROC", "auprc": "auPRC"}
+_OTHER_SHARES = {"q3": "Q3", "sov": "segment overlap", "calibration": "calibration"}
+"""With those, the first words of the figures that are printed in percent."""
 
 
 class Prediction(NamedTuple):
@@ -77,9 +79,7 @@ class Evaluation:
         return [["true \\ predicted", *names], *lines]
 
     def figure_lines(self) -> list[list[str]]:
-        return [
-            [name, f"{value:.6g}" if isinstance(value, float) else str(value)] for name, value in self.figures.items()
-        ]
+        return [_figure(name, value) for name, value in self.figures.items()]
 
     def text(self) -> str:
         closing = "\n".join([f"{self.points:,} points", *map(": ".join, self.figure_lines()), *self.notes])
@@ -215,6 +215,14 @@ def _histogram(margins: np.ndarray, weight: Any) -> tuple[np.ndarray, np.ndarray
     width = (max(high, 0) - min(low, 0)) / min(60, 10 + len(margins) // 20) or 1.0
     edges = width * np.arange(np.floor(low / width), np.floor(high / width) + 2)
     return np.histogram(np.clip(margins, edges[0], edges[-1]), edges, weights=weight)
+
+
+def _figure(name: str, value: Any) -> list[str]:
+    words = name.split("_")
+    title = " ".join((MEASURES | _OTHER_SHARES).get(word, word) for word in words)
+    if words[0] in MEASURES | _OTHER_SHARES:
+        return [title, ", ".join(f"{share:.2%}" for share in np.ravel(value))]
+    return [title, ", ".join(f"{one:.6g}" if isinstance(one, float) else str(one) for one in np.ravel(value).tolist())]
 
 
 def _percent(method: Performance, key: str) -> str:

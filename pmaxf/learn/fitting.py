@@ -17,6 +17,7 @@ from pmaxf.learn.penalty import Penalty
 from pmaxf.learn.samples import sample_on_root
 from pmaxf.learn.smoothed import least_smoothed_count
 from pmaxf.learn.solving import solved
+from pmaxf.learn.wide import Minimum, descend, is_wide
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Result, Status
 
@@ -47,11 +48,13 @@ class Fitter:
         self.deadline = None if time_limit is None else time.perf_counter() + time_limit
         self._lost_below: Any = -data.team.max(float(problem.b.max(initial=0.0)))
         """The margin under which a round sets a point aside."""
+        has_plain_rows = form.kind == "full" and np.isfinite(C) and data.team.all((problem.b > 0).all())
+        self._is_wide = has_plain_rows and is_wide(problem)
 
     def fit(self, method: str) -> Fit:
         if method == "paper":
-            elastic = self._solve(pmaxf.elastic, self.problem)
-            return self._counting_rows("paper", elastic.x, elastic.x)
+            x = self._solve(pmaxf.elastic, self.problem).x
+            return self._counting_rows("paper", x, x)
         form, team = self.form, self.data.team
         most = max(min(_SAMPLE_POINTS, _SAMPLE_ROWS // (form.n_classes - 1)), _POINTS_PER_UNKNOWN * form.n)
         sample = sample_on_root(self.data, most)
@@ -59,11 +62,13 @@ class Fitter:
         penalised = penalty.added_to(self.problem, self.C)
         if form.kind == "full" and np.isfinite(self.C):
             penalised = self._with_outsized_rows_shrunk(penalised, excess_sizes(self.data, sample))
-        elastic = self._solve(pmaxf.solve, penalised, tolerance=_TOLERANCE)
+        elastic = self._least(penalised, None)
         if method == "elastic" or elastic.status == Status.TIME_LIMIT:
             return Fit(elastic.x, elastic.status, elastic.x)
-        guess = team.on_root(lambda: least_smoothed_count(form, sample, penalty, self.C))
-        x = self._separated(self._rounds(penalised, elastic.x, guess), penalty)
+        x = elastic.x
+        if self._errors(self._margins(x)):
+            guess = team.on_root(lambda: least_smoothed_count(form, sample, penalty, self.C))
+            x = self._separated(self._rounds(penalised, x, guess), penalty)
         if method == "search":
             return self._counting_rows("search", x, elastic.x)
         return Fit(x, Status.FEASIBLE if self._errors(self._margins(x)) else Status.OPTIMAL, elastic.x)
@@ -83,7 +88,7 @@ class Fitter:
         """
         best, fewest = elastic_x, self._errors(self._margins(elastic_x))
         x, kept, before = guess, self._margins(guess) > _HOPELESS_LOG_ODDS, np.inf
-        for _ in range(_MOST_ROUNDS if fewest else 0):
+        for _ in range(_MOST_ROUNDS):
             result = self._centred(penalised, kept, x)
             x, margins = result.x, self._margins(result.x)
             if (errors := self._errors(margins)) <= fewest:
@@ -102,12 +107,21 @@ class Fitter:
         count, near_misses = team.sum(np.array([kept.sum(), (kept & (margins <= 0)).sum()]))
         if count < _POINTS_TO_SEPARATE * self.form.n or not 0 < near_misses < _MOST_NEAR_MISSES * count:
             return x
-        hard = self._centred(penalty.added_to(self.problem, _HARD * self.C), kept, None).x
-        return x if team.any((kept & (self._margins(hard) <= 0)).any()) else hard
+        problem = penalty.added_to(self.problem, _HARD * self.C)
+        for points in (kept & (margins < -self._lost_below / 2), kept):  # the nearest few show an overlap cheaply
+            hard = self._centred(problem, points, None).x
+            if team.any((points & (self._margins(hard) <= 0)).any()):
+                return x
+        return hard
 
-    def _centred(self, penalised: Problem, kept: np.ndarray, start: np.ndarray | None) -> Result:
-        weight = penalised.weights(1.0) * self._by_row(kept)
-        return self._solve(pmaxf.solve, penalised.replace(weight=weight), start=start, tolerance=_TOLERANCE)
+    def _centred(self, penalised: Problem, kept: np.ndarray, start: np.ndarray | None) -> Minimum:
+        return self._least(penalised.replace(weight=penalised.weights(1.0) * self._by_row(kept)), start)
+
+    def _least(self, penalised: Problem, start: np.ndarray | None) -> Minimum:
+        if self._is_wide and (found := descend(penalised, self.settings["seed"], self._seconds_left())):
+            return found
+        result = self._solve(pmaxf.solve, penalised, start=start, tolerance=_TOLERANCE)
+        return Minimum(result.x, result.status)
 
     def _counting_rows(self, method: str, start: np.ndarray, elastic_x: np.ndarray) -> Fit:
         result = self._solve(pmaxf.maxf, self.problem, method=method, start=start)
@@ -123,5 +137,7 @@ class Fitter:
         return np.repeat(by_point, len(self.problem.rows) // max(len(by_point), 1))
 
     def _solve(self, solver: Any, problem: Problem, **settings: Any) -> Result:
-        left = None if self.deadline is None else max(self.deadline - time.perf_counter(), 0.0)
-        return solved(solver, problem, time_limit=left, **self.settings, **settings)
+        return solved(solver, problem, time_limit=self._seconds_left(), **self.settings, **settings)
+
+    def _seconds_left(self) -> float | None:
+        return None if self.deadline is None else max(self.deadline - time.perf_counter(), 0.0)

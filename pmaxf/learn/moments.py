@@ -33,14 +33,22 @@ def median_and_deviation(X: Any) -> tuple[np.ndarray, np.ndarray]:
 
     Outliers move neither, and a column of zeros and ones has deviation 1 however rare its ones are. Not collective.
     """
-    X = X.tocsc() if sp.issparse(X) else X
-    median, deviation, step = np.zeros(X.shape[1]), np.ones(X.shape[1]), 1 + _BLOCK_ENTRIES // X.shape[0]
-    for start in range(0, X.shape[1], step):
-        block = X[:, start : start + step]
-        block = np.sort(np.asarray((block.toarray() if sp.issparse(X) else block).T, np.float64, order="C"))
-        middle = median[start : start + step] = block[:, X.shape[0] // 2]
+    median, deviation, crowded = np.zeros(X.shape[1]), np.ones(X.shape[1]), np.arange(X.shape[1])
+    if sp.issparse(X):
+        X = sp.csc_array(X, copy=True)
+        X.eliminate_zeros()
+        counts, sizes = np.diff(X.indptr), np.abs(X.data)
+        # A column that is mostly zero has median zero, so only its entries need sorting.
+        sizes = sizes[np.lexsort((sizes, np.repeat(crowded, counts)))]
+        deviation[counts > 0] = sizes[(X.indptr[:-1] + counts // 2)[counts > 0]]
+        crowded = np.flatnonzero(2 * counts >= X.shape[0])
+    step = 1 + _BLOCK_ENTRIES // X.shape[0]
+    for columns in (crowded[start : start + step] for start in range(0, len(crowded), step)):
+        block = X[:, columns].toarray() if sp.issparse(X) else X[:, columns[0] : columns[-1] + 1]
+        block = np.sort(np.asarray(block.T, np.float64, order="C"))
+        middle = median[columns] = block[:, X.shape[0] // 2]
         distance = np.sort(np.abs(block - middle[:, None]))
         ties = np.count_nonzero(distance <= _ROUNDING * np.abs(middle[:, None]), axis=1)
-        varied = np.flatnonzero(ties < X.shape[0])
-        deviation[start + varied] = distance[varied, (ties[varied] + X.shape[0]) // 2]
+        halfway = np.minimum((ties + X.shape[0]) // 2, X.shape[0] - 1)
+        deviation[columns] = np.where(ties < X.shape[0], distance[np.arange(len(columns)), halfway], 1.0)
     return median, deviation

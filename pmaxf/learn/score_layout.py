@@ -12,6 +12,7 @@ from scipy.optimize import linear_sum_assignment
 
 from pmaxf.errors import InputError
 from pmaxf.learn.base import TrainingSet
+from pmaxf.parallel.team import Team
 
 _SAMPLE = 20_000
 _CLEAR_FIT, _CLEAR_LEAD = 0.75, 0.2  # shares of the columns that favour the class that a layout gives them
@@ -20,7 +21,7 @@ _CLASS_FIRST = r"(?i:(?:class|label|prob|p)[\W_]?)?(?P<label>{})[\W_](?P<source>
 
 
 def find_columns(data: TrainingSet, names: Sequence[str], shape: tuple[int, ...], order: Any) -> np.ndarray | None:
-    """Classifiers × classes: each score's column. Two classes may have one column a classifier, the second's score.
+    """Classifiers × classes: each score's column. Or classifiers × 1: its call or, of two classes, the second's score.
 
     `shape` is that of one point as it was given, and `order` the user's order of the classes. None if the columns
     do not divide among the classes. Collective.
@@ -31,6 +32,8 @@ def find_columns(data: TrainingSet, names: Sequence[str], shape: tuple[int, ...]
             f"The scores are for {shape[1]} classes, but the labels hold {len(labels)}: {labels}. "
             "Give scores of shape (points, classifiers, classes), and points of every class."
         )
+    if len(shape) != 2 and holds_calls(data.X, labels, data.team):
+        return np.arange(width)[:, None]
     for form in (_CLASS_LAST, _CLASS_FIRST) if order is None else ():
         if (named := _by_name(names, labels, form)) is not None:
             return named
@@ -44,6 +47,14 @@ def find_columns(data: TrainingSet, names: Sequence[str], shape: tuple[int, ...]
         return by_class
     is_single = len(labels) == 2 and len(shape) != 2 and np.mean(favoured[::2] != favoured[1::2]) <= 0.5
     return places[:, None] if is_single else usual
+
+
+def holds_calls(X: Any, labels: list[Any], team: Team) -> bool:
+    """Whether X holds predicted labels, of more than two classes, rather than scores. Collective."""
+    if len(labels) == 2 or isinstance(labels[0], str) or sp.issparse(X):
+        return False
+    are_labels = team.all(np.isin(X[:1], labels).all()) and team.all(np.isin(X, labels).all())
+    return are_labels and team.any(not np.isin(X, (0, 1)).all())
 
 
 def check_class_order(data: TrainingSet) -> None:

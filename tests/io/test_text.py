@@ -118,6 +118,9 @@ def test_read_as_written(read, text, old, new, changes):
         (MPS, "rhs       obj", "other     obj", "sets rhs and other"),
         (MPS, "ROWS\n N  obj", "OBJNAME\n    cost\nROWS\n N  obj\n N  cost", "OBJNAME"),
         (MPS, "OBJSENSE\n    MAX", "*SENSE:Maximize", "Only a comment"),
+        (MPS, "OBJSENSE\n    MAX", "MAXIMIZE", "'MAXIMIZE' would be skipped"),
+        (MPS, "OBJSENSE\n    MAX", "OBJSENS MAX", "would be skipped"),
+        (MPS, "ENDATA", "ENDATA\nQUADOBJ\n    x x -2\nENDATA", "QUADOBJ comes after ENDATA"),
     ],
     ids=lambda value: repr(value)[:24],
 )

@@ -16,6 +16,17 @@ from pmaxf.jobs.script import quote
 pytestmark = pytest.mark.usefixtures("workplace")
 
 
+@pytest.fixture(autouse=True)
+def slurm_stubs(tmp_path_factory, monkeypatch):
+    """These tests must not reach a cluster that the machine belongs to."""
+    folder = tmp_path_factory.mktemp("bin")
+    for name in ("sbatch", "scontrol"):
+        (folder / name).write_text("#!/bin/sh\nexit 1\n")
+        (folder / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
+    return folder
+
+
 def write_unfilled(path, rows, columns):
     with h5py.File(path, "w") as file:
         file.create_dataset("A", (rows, columns), "f4", chunks=(1000, columns))[0] = 1
@@ -40,6 +51,12 @@ def test_the_site_gives_the_launcher_modules_and_partition(run):
     assert "srun -n 3 --kill-on-bad-exit=0 --wait=4 --cpus-per-task=1 --mpi=pmix" in script
 
 
+def test_a_silent_controller_does_not_hold_up_a_dry_run(run, slurm_stubs, monkeypatch):
+    (slurm_stubs / "scontrol").write_text("#!/bin/sh\nexec sleep 3600\n")
+    monkeypatch.setattr("pmaxf.jobs.slurm._SECONDS_FOR_ADVICE", 0.1)
+    assert "#SBATCH" in run("submit", "--dry-run", "--", "maxf", "problem.h5")
+
+
 def test_memory_is_estimated_from_the_file(run):
     write_unfilled("big.h5", 10**8, 200)
     words = ["-N", 4, "-n", 16, "--", "elastic", "big.h5"]
@@ -56,7 +73,7 @@ def test_memory_is_estimated_from_the_file(run):
         ("-- maxf problem.h5 --tolerance 5", "tolerance is 5"),
         ("-- maxff problem.h5", "maxff"),
         ("-- wait 7", "not for the queue"),
-        ("maxf problem.h5", "put -- before the command"),
+        ("maxf problem.h5", "Give the command to run after --"),
         ("--ranks 2", "Give the command to run after --"),
         ("--time soon -- maxf problem.h5", "time is 'soon'"),
         ("--local --nodes 2 -- maxf problem.h5", "one node"),

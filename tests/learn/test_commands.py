@@ -128,3 +128,11 @@ def test_bad_input_exits_with_2_and_writes_nothing(command, message, capsys, tmp
     frame.assign(state="H").to_csv("one.csv", index=False)
     assert main(command.split()) == 2
     assert message in capsys.readouterr().err and not (tmp_path / "m.h5").exists()
+
+
+def test_info_names_a_model_and_an_evaluation_is_printed_in_percent():
+    score_frame(*probabilities(100)).to_csv("train.csv", index=False)
+    command = "train consensus train.csv -o m.h5 --folds 2"
+    first, second = run(f"{command} --json")["accuracy_by_fold"]
+    assert f"accuracy by fold: {first:.2%}, {second:.2%}" in run(command)
+    assert run("info m.h5 --json")["model"] == "ConsensusClassifier"

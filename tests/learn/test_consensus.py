@@ -155,3 +155,16 @@ def test_columns_may_come_class_by_class(classes, name):
     frame = pd.DataFrame({name.format(k=k, at=at): np.log(X[:, at, k]) for k in range(classes) for at in range(4)})
     model = ConsensusClassifier(method="elastic").fit(frame, y)
     np.testing.assert_array_equal(model.base_scores(frame), np.log(X))
+
+
+@pytest.mark.parametrize("width", [3, 4])
+def test_predicted_labels_count_as_votes(width):
+    X, y = probabilities(200)
+    calls, labels = X.argmax(axis=2)[:, :width], np.array([1, 2, 5])
+    model = ConsensusClassifier(equations=5).fit(labels[calls], labels[y])
+    np.testing.assert_allclose(model.coef_, ConsensusClassifier(equations=5).fit(np.eye(3)[calls], y).coef_)
+
+
+def test_probabilities_may_pass_one_by_rounding():
+    X, y = probabilities(200)
+    assert ConsensusClassifier(equations=5).fit(np.where(X > 0.9, 1 + 1e-15, X), y).is_probability_.all()

@@ -7,7 +7,7 @@ from sklearn.svm import SVC, LinearSVC
 from pmaxf import MaxFClassifier
 from pmaxf.learn.moments import mean_and_spread, median_and_deviation
 from pmaxf.parallel.team import Team
-from tests.learn.points import blobs
+from tests.learn.points import blobs, documents
 
 
 def with_outliers(kind, classes, seed):
@@ -95,3 +95,20 @@ def test_centres_and_spreads(storage):
     assert np.array(median_and_deviation(storage(X))).tolist() == [[4, 0, 7, 0], [3, 1, 1, 1]]
     mean, spread = mean_and_spread(storage(X), np.ones(5), Team())
     np.testing.assert_allclose([mean, spread], [X.mean(axis=0), [*X.std(axis=0)[:2], 1, 1]])
+
+
+def test_sparse_columns_have_the_centres_and_spreads_of_dense_ones():
+    random = np.random.default_rng(0)
+    X = random.integers(-3, 9, (20, 300)) * (random.random((20, 300)) < np.linspace(0, 1, 300))
+    np.testing.assert_array_equal(median_and_deviation(sp.csr_array(X * 1.0)), median_and_deviation(X * 1.0))
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_wide_sparse_rows_need_no_factorisation_for_the_same_fit(classes, monkeypatch):
+    X, y = documents(300, classes)
+    with monkeypatch.context() as patch:
+        patch.setattr("pmaxf.learn.fitting.is_wide", lambda _: False)
+        exact = MaxFClassifier(method="elastic").fit(X, y)
+    monkeypatch.setattr("pmaxf.learn.fitting.solved", None)
+    descended = MaxFClassifier(method="elastic").fit(X, y)
+    np.testing.assert_allclose(descended.decision_function(X), exact.decision_function(X), atol=0.1)

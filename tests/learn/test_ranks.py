@@ -11,7 +11,7 @@ from sklearn.datasets import dump_svmlight_file
 import pmaxf
 from pmaxf.cli.main import parse
 from pmaxf.parallel.team import Team
-from tests.learn.points import blobs, probabilities
+from tests.learn.points import blobs, documents, probabilities
 from tests.learn.test_commands import score_frame
 from tests.mpi import on_ranks, uneven_share
 
@@ -25,6 +25,14 @@ COMMANDS = [
 ]
 
 
+def wide_scores(comm):
+    X, y = documents(400, 3)
+    y[:20] = 0
+    mine = slice(None) if comm is None else uneven_share(comm, len(y))
+    linear, svm = pmaxf.MaxFClassifier(comm=comm), pmaxf.SVC(kernel="linear", probability=True, comm=comm)
+    return [model.fit(X[mine], y[mine]).predict_proba(X) for model in (linear, svm)]
+
+
 def outcomes(comm, folder):
     X, y = blobs(21_000, classes=3)
     X, y = X[y.argsort()], np.sort(y)  # so that no rank sees every class
@@ -32,7 +40,7 @@ def outcomes(comm, folder):
     y[:400] = 2
     mine = slice(None) if comm is None else uneven_share(comm, len(y))
     model = pmaxf.MaxFClassifier(comm=comm).fit(X[mine], np.array(["a", "bb", "ccc"])[y[mine]])
-    found = [model.predict(X), len(model.set_aside_)]
+    found = [model.predict(X), len(model.set_aside_), wide_scores(comm)]
     with contextlib.chdir(folder):
         for command in COMMANDS:
             arguments = parse([*command.split(), "--json", "-q"]).arguments
@@ -56,7 +64,8 @@ def test_three_ranks_agree_with_one(tmp_path):
     alone, ranks = outcomes(None, tmp_path), on_ranks(3, outcomes, tmp_path)
     assert all(np.mean(own[0] == alone[0]) > 0.999 and np.array_equal(own[0], ranks[0][0]) for own in ranks)
     assert sum(own[1] for own in ranks) == pytest.approx(alone[1], abs=3)
-    for ours, theirs in zip(ranks[0][2:-1], alone[2:-1], strict=True):
+    np.testing.assert_allclose(ranks[2][2], alone[2], atol=0.01)
+    for ours, theirs in zip(ranks[0][3:-1], alone[3:-1], strict=True):
         for name in ("points", "C", "prediction"):
             assert ours.get(name) == theirs.get(name)
         for name in ("accuracy", "auroc", "training_accuracy"):

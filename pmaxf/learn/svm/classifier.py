@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import copy
 import numbers
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.exceptions import ConvergenceWarning
+from scipy.special import softmax
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import check_random_state
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from pmaxf.errors import InputError
 from pmaxf.learn.base import Classifier, TrainingSet, check_choice, check_number
+from pmaxf.learn.inequalities import linear_scores
 from pmaxf.learn.svm import routes
 from pmaxf.learn.svm.dual import Limits, Solution
 from pmaxf.learn.svm.gram import ComputedGram, Gram, Points, StoredGram, called_gram, origin_for
@@ -50,6 +56,7 @@ class SVC(Classifier):
         gamma: float | str = "scale",
         coef0: float = 0.0,
         shrinking: bool = True,
+        probability: bool = False,
         tol: float = 1e-6,
         cache_size: float = 200,
         class_weight: Any = None,
@@ -67,6 +74,7 @@ class SVC(Classifier):
         self.gamma = gamma
         self.coef0 = coef0
         self.shrinking = shrinking
+        self.probability = probability
         self.tol = tol
         self.cache_size = cache_size
         self.class_weight = class_weight
@@ -88,9 +96,12 @@ class SVC(Classifier):
         limits = Limits(
             self.tol, self.solver, iterations, 1e6 * self.cache_size, team.broadcast(seed), bool(self.verbose)
         )
-        with use_threads(core_share(team)):
-            pairs = Pairs(data if self.kernel == "linear" else _on_every_rank(data), self.C, limits)
-            self._keep(pairs, pairs.solve(self._route(pairs.data, limits, team), team))
+        self._solve(data, limits)
+        self.calibration_ = None
+        if self.probability:
+            from pmaxf.learn.svm.platt import fit_calibration  # its imports would slow every other script
+
+            self.calibration_ = fit_calibration(data, partial(self._held_out, data, limits))
         if self.fit_status_:
             warnings.warn(
                 f"SVC stopped short of tol={self.tol:g}. Scale the features, lower C or raise max_iter.",
@@ -111,6 +122,14 @@ class SVC(Classifier):
         scores = self._decide(X, lambda values: self._scores(values, self.break_ties))
         return self.classes_[(scores[:, 0] > 0).astype(int) if len(self.classes_) == 2 else scores.argmax(axis=1)]
 
+    @available_if(lambda self: self.probability)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """With `probability=True`. As in scikit-learn, the likeliest class need not be that of `predict`."""
+        check_is_fitted(self)
+        if (calibration := self.calibration_) is None:
+            raise NotFittedError("This SVC was fitted without probability=True; fit it again.")
+        return self._decide(X, lambda values: softmax(linear_scores(values, *calibration), axis=1))
+
     @property
     def coef_(self) -> np.ndarray:
         """w for each pair of classes."""
@@ -121,7 +140,7 @@ class SVC(Classifier):
     @property
     def unsaved(self) -> tuple[str, ...]:  # type: ignore[override]
         """A linear model predicts from `coef_`, and its support vectors can be most of the training data."""
-        return ("comm", "support_", "support_vectors_", "dual_coef_") if self.kernel == "linear" else ("comm",)
+        return ("comm", "random_state") + ("support_", "support_vectors_", "dual_coef_") * (self.kernel == "linear")
 
     def _check_parameters(self) -> None:
         check_number("C", self.C, infinite=True)
@@ -143,6 +162,18 @@ class SVC(Classifier):
             raise InputError("solver='coordinate' needs kernel='linear'; use solver='auto'.")
         if not callable(self.kernel) and self.kernel != "precomputed":
             self._parsed(gamma=1.0)
+
+    def _solve(self, data: TrainingSet, limits: Limits) -> None:
+        with use_threads(core_share(data.team)):
+            pairs = Pairs(data if self.kernel == "linear" else _on_every_rank(data), self.C, limits)
+            self._keep(pairs, pairs.solve(self._route(pairs.data, limits, data.team), data.team))
+
+    def _held_out(self, data: TrainingSet, limits: Limits, is_held: np.ndarray) -> np.ndarray:
+        """The pairs' decision values for these points, from a fit that gives them no weight. Collective."""
+        other = copy.copy(self)
+        other.__dict__.pop("feature_names_in_", None)
+        other._solve(replace(data, weight=data.weight * ~is_held), limits)
+        return other._decide(data.X[is_held], lambda values: values)
 
     def _parsed(self, gamma: float) -> Kernel:
         return parse_kernel(str(self.kernel), self.degree, gamma, self.coef0)

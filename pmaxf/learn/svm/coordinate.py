@@ -17,13 +17,13 @@ from pmaxf.parallel.team import Team
 from pmaxf.rows.matrix import Rows
 
 
-def solve_coordinates(X: Any, margins: Margins, limits: Limits, budget: float) -> Solution:
+def solve_coordinates(X: Any, margins: Margins, limits: Limits, budget: float, has_offset: bool = True) -> Solution:
     """Stops at the tolerance or after about `budget` nanoseconds."""
     rows, count = Rows(X, Team()), len(margins)
     state = np.zeros((count, 5))  # β, y, low, high and ‖x‖² side by side, since rows are visited at random
     state[:, 1], state[:, 2], state[:, 3] = margins.signs, margins.low, margins.high
     _squared_norms(X.data, X.indptr, state[:, 4])
-    penalty = 0.01 * (np.median(state[:, 4]) or state[:, 4].mean() or 1.0)
+    penalty = 0.01 * has_offset * (np.median(state[:, 4]) or state[:, 4].mean() or 1.0)
     beta, x = state[:, 0], np.zeros(X.shape[1] + 1)
     active, sweeps, violation, random = np.arange(count), 0, 2.0, np.random.default_rng(limits.seed)
     while True:
@@ -37,20 +37,22 @@ def solve_coordinates(X: Any, margins: Margins, limits: Limits, budget: float) -
         wish = np.maximum(
             np.where(beta < margins.high, excess, -np.inf), np.where(beta > margins.low, -excess, -np.inf)
         )
-        violation = max(2 * wish.max(), abs(beta.sum()) * penalty)
-        is_close = violation <= limits.tolerance or _relative_gap(margins, beta, excess, x) <= limits.tolerance / 10
-        converged = is_close and abs(beta.sum()) <= limits.tolerance * np.abs(beta).sum()
+        imbalance = abs(beta.sum()) * has_offset
+        violation = max(2 * wish.max(), imbalance * penalty)
+        gap = _relative_gap(margins, beta, excess, x, imbalance)
+        is_close = violation <= limits.tolerance or gap <= limits.tolerance / 10
+        converged = is_close and imbalance <= limits.tolerance * np.abs(beta).sum()
         if converged or sweeps >= limits.iterations or budget < 0:
             return Solution(beta.copy(), float(x[-1]), "coordinate", sweeps, bool(converged), x[:-1])
         active = np.flatnonzero(wish > -violation)
 
 
-def _relative_gap(margins: Margins, beta: np.ndarray, excess: np.ndarray, x: np.ndarray) -> float:
+def _relative_gap(margins: Margins, beta: np.ndarray, excess: np.ndarray, x: np.ndarray, imbalance: float) -> float:
     """A bound on how far the objective is from its minimum."""
     if margins.is_hard:
         return np.inf
     loss = margins.costs @ np.maximum(margins.signs * excess, 0)
-    return (loss - beta @ excess + abs(beta.sum()) * (1 + abs(x[-1]))) / (loss + x[:-1] @ x[:-1] / 2)
+    return (loss - beta @ excess + imbalance * (1 + abs(x[-1]))) / (loss + x[:-1] @ x[:-1] / 2)
 
 
 @kernel

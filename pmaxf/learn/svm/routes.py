@@ -26,7 +26,7 @@ from pmaxf.rows.matrix import stack
 SOLVERS = ("auto", "interior", "decomposition", "coordinate")
 
 _FEW_ROWS = 3000
-_DISTRIBUTED_COLUMNS = 2000
+_DISTRIBUTED_COLUMNS, _FACTOR_WORK_PER_ENTRY = 2000, 300
 _MOST_ENTRIES = 2**27  # of a factor on one rank, or of the Newton matrix
 _MOST_PASSES = 20_000
 
@@ -68,8 +68,10 @@ Route = LinearRoute | KernelRoute
 def _solve_linear(X: Any, margins: Margins, limits: Limits, team: Team) -> Solution:
     """Each rank passes its own rows and gets their β. Collective."""
     count, width = team.sum(len(margins)), X.shape[1]
-    is_sparse = team.any(sp.issparse(X))
-    is_tall = width <= (_DISTRIBUTED_COLUMNS if is_sparse else max(count, _DISTRIBUTED_COLUMNS))
+    widest = max(count, _DISTRIBUTED_COLUMNS)
+    if team.any(sp.issparse(X)):  # only the root factors, so that must not outlast a descent on all rows
+        widest = min(_DISTRIBUTED_COLUMNS, int(np.cbrt(_FACTOR_WORK_PER_ENTRY * team.sum(X.size))))
+    is_tall = width <= widest
     if limits.solver == "interior" or (limits.solver == "auto" and team.size > 1 and is_tall):
         return _solve_centred(X, margins, limits, team)
     if team.size > 1:

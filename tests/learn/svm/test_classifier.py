@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from scipy.special import softmax
 from sklearn import svm
 from sklearn.datasets import load_svmlight_file
 from sklearn.exceptions import ConvergenceWarning
@@ -12,6 +13,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import pmaxf
 from pmaxf import SVC, InputError
+from tests.learn import points
 from tests.learn.svm.oracle import assert_optimal, blobs, kernel_of, objectives
 
 
@@ -140,3 +142,14 @@ def test_an_iteration_limit_warns(solver):
 def test_bad_parameters_are_named(options, cause):
     with pytest.raises(InputError, match=cause):
         SVC(**options).fit(*blobs(20, 20))
+
+
+@pytest.mark.parametrize(("classes", "kernel"), [(2, "linear"), (3, "rbf"), (3, "precomputed")])
+def test_probabilities_are_near_the_true_ones(classes, kernel):
+    (X, y), (test, _) = points.blobs(600, 3, classes), points.blobs(500, 3, classes, seed=1)
+    truth = softmax(2.5 * test[:, :classes], axis=1)
+    X, test = (X @ X.T, test @ X.T) if kernel == "precomputed" else (X, test)
+    model = SVC(kernel=kernel, probability=True).fit(X, y)
+    assert np.abs(model.predict_proba(test) - truth).mean() < 0.03
+    assert (model.predict(test) == SVC(kernel=kernel).fit(X, y).predict(test)).all()
+    assert not hasattr(SVC(), "predict_proba")
