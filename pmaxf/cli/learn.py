@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from pmaxf.cli.command import InputFile, Outcome, OutputFile
 from pmaxf.cli.learn_tasks import TASKS, task_of
+from pmaxf.errors import InputError
 from pmaxf.io.spreadsheet import check_table_name
 from pmaxf.io.suffixes import check_hdf5_name
 
@@ -47,12 +49,12 @@ def train(arguments: Namespace, team: Team) -> Outcome:
 
 
 def predict(arguments: Namespace, team: Team) -> Outcome:
-    model = _model(arguments, team)
+    model = _model(arguments, "predict", team)
     return task_of(model).load().predict(model, arguments, team)
 
 
 def evaluate(arguments: Namespace, team: Team) -> Outcome:
-    model = _model(arguments, team)
+    model = _model(arguments, "evaluate", team)
     return evaluation_outcome(task_of(model).load().evaluate(model, arguments, team), arguments.output, team)
 
 
@@ -68,14 +70,26 @@ def evaluation_outcome(evaluation: Any, path: OutputFile | None, team: Team) -> 
 def _declare_use(parser: ArgumentParser, command: str) -> None:
     parser.add_argument("model", type=InputFile, metavar="MODEL.h5", help="a model from `pmaxf train`")
     parser.add_argument("files", nargs="+", type=InputFile, metavar="FILE", help="data of the kind it was trained on")
-    for module in dict.fromkeys(task.module for task in TASKS.values()):
-        names = [name for name, task in TASKS.items() if task.module == module]
-        if declare := getattr(TASKS[names[0]].load(), "declare_use", None):
-            declare(parser.add_argument_group(f"for {', '.join(names)} models"), command)
+    for module, names in _tasks_by_module().items():
+        module.declare_use(parser.add_argument_group(f"for {names} models"), command)
 
 
-def _model(arguments: Namespace, team: Team) -> Any:
+def _tasks_by_module() -> dict[ModuleType, str]:
+    return {
+        task.load(): ", ".join(name for name in TASKS if TASKS[name].module == task.module) for task in TASKS.values()
+    }
+
+
+def _model(arguments: Namespace, command: str, team: Team) -> Any:
+    """The stored model, unless an option is for another kind and would be ignored. Any task may read tables."""
     from pmaxf.learn.model_file import load_model
 
     with team.together():
-        return load_model(arguments.model)
+        model = load_model(arguments.model)
+    for module, names in _tasks_by_module().items():
+        if module not in (task_of(model).load(), TASKS["maxf"].load()):
+            module.declare_use(theirs := ArgumentParser(), command)
+            for name, default in vars(theirs.parse_args([])).items():
+                if getattr(arguments, name) != default:
+                    raise InputError(f"--{name.replace('_', '-')} is for {names} models; leave it out.")
+    return model

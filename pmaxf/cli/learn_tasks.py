@@ -3,7 +3,7 @@
 A task's module imports nothing heavy until it runs, and has these functions. All but the first two are collective.
 
     declare_train(parser, task)           add its options; `files` and `output` are there already
-    declare_use(group, command)           optional: add its options to "predict" or "evaluate", under names of its own
+    declare_use(group, command)           add its options to "predict" or "evaluate", under names of its own
     train(arguments, team)                -> (model, Outcome); `arguments.task` is the task; the root's model is saved
     predict(model, arguments, team)       -> Outcome; reads `arguments.files`, writes `arguments.output` (None: print)
     evaluate(model, arguments, team)      -> Evaluation, which only the root needs

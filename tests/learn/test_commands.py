@@ -136,3 +136,10 @@ def test_info_names_a_model_and_an_evaluation_is_printed_in_percent():
     first, second = run(f"{command} --json")["accuracy_by_fold"]
     assert f"accuracy by fold: {first:.2%}, {second:.2%}" in run(command)
     assert run("info m.h5 --json")["model"] == "ConsensusClassifier"
+
+
+def test_an_option_for_another_kind_of_model_is_refused(capsys):
+    score_frame(*probabilities(100)).to_csv("train.csv", index=False)
+    run("train consensus train.csv -o m.h5")
+    assert main(["predict", "m.h5", "train.csv", "--segments", "s.gff3"]) == 2
+    assert "--segments is for membrane, coil, secondary models" in capsys.readouterr().err

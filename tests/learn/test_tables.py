@@ -82,6 +82,7 @@ def test_compressed_text_and_numpy_savetxt(read, tmp_path):
         (with_cell(1, 2, "a"), "Two columns are named 'a'"),
         (CLEAN + "Total,1,2,oak\n", "Line 32 .* summary"),
         ("a;label\n1,234;x\n5,678;y\n", "decimals or thousands"),
+        ("a;label\n1.234;x\n987;y\n", "decimals or thousands"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         (CLEAN.encode("cp1252"), "not UTF-8"),
         ("", "no rows"),
@@ -89,7 +90,7 @@ def test_compressed_text_and_numpy_savetxt(read, tmp_path):
         ("1 1:0.5\n\n-1 1:nan\n", "Feature 1 at line 3 is not finite"),
         ("1,2 1:0.5\n", "several labels"),
     ],
-    ids=range(18),
+    ids=range(19),
 )
 def test_faults_are_named(read, text, message):
     with pytest.raises(InputError, match=message):

@@ -20,7 +20,7 @@ _NUMBER = re.compile(r"[+\-−]?((\d[\d.,]*|[.,]\d+)(e[+-]?\d+)?|inf(inity)?)|tr
 _COMMA = re.compile(r"[+\-−]?\d*,\d+(e[+-]?\d+)?", re.IGNORECASE)
 _ID_NAME = re.compile(r"|id|unnamed: 0", re.IGNORECASE)
 _KEY_NAME = re.compile(r"(?i:name|sample|identifier|.*[\W_](id|name))|.*[a-z]I[dD]")
-_THOUSANDS = re.compile(r"[+\-−]?[1-9]\d{0,2},\d{3}")
+_THOUSANDS = re.compile(r"[+\-−]?[1-9]\d{0,2}[,.]\d{3}")
 
 
 @dataclass(frozen=True)
@@ -152,15 +152,15 @@ def _is_header(line: int, cells: list[str], kinds: list[str], body: list[list[st
 def _decimal(records: list[tuple[int, list[str]]], kinds: list[str], delimiter: str) -> str:
     cells = [(line, cell) for line, row in records for cell, kind in zip(row, kinds, strict=False) if kind == "number"]
     commas = [(line, cell) for line, cell in cells if _COMMA.fullmatch(cell)]
-    points = sum("." in cell for _, cell in cells)
+    points = [(line, cell) for line, cell in cells if "." in cell]
     if not commas and not points:
         return "," if delimiter == ";" else "."
-    if points >= len(commas):
-        return "."
-    if all(_THOUSANDS.fullmatch(cell) for _, cell in commas):
-        line, cell = commas[0]
+    mark, marked = (".", points) if len(points) >= len(commas) else (",", commas)
+    # Those who separate fields by semicolons mostly write a point between thousands.
+    if (mark == "," or delimiter == ";") and all(_THOUSANDS.fullmatch(cell) for _, cell in marked):
+        line, cell = marked[0]
         raise InputError(
-            f"In {cell!r} at line {line} the comma could mark decimals or thousands; "
-            "pass --decimal , or remove the thousands separators."
+            f"In {cell!r} at line {line} the {mark!r} could mark decimals or thousands; "
+            f"pass --decimal {mark} or remove the thousands separators."
         )
-    return ","
+    return mark
