@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from itertools import count
+from itertools import count, cycle
 
 import numpy as np
 
@@ -37,9 +37,10 @@ class BandSearch:
 
     def polishing(self) -> Work:
         work = max(1e4 * self.step_work, 10 * pass_work(self.problem))
-        while True:
+        # A narrow band makes pivots cheap, and a wide one lets them go farther.
+        for size in cycle((self.size // 2, self.size // 2, self.size)):
             yield from self._refine(
-                self.best.x, self.best.violated, self.size, lambda local: limited(local.polishing(), work)
+                self.best.x, self.best.violated, size, lambda local: limited(local.polishing(), work)
             )
 
     def restarting(self) -> Work:

@@ -17,7 +17,7 @@ from pmaxf.feasibility.search.work import Work, interleave, newton_work, pass_wo
 from pmaxf.model.problem import Problem
 
 _WORK_PER_SECOND = 8e9  # roughly, on one core
-_LEAST_WORK, _MOST_WORK = 5e8, 8e10
+_LEAST_WORK, _MOST_WORK = 5e8, 1.2e11
 _MOST_COPIED_ENTRIES = 1e6
 _MOST_PIVOT_WORK = 4e5  # on all rows; above it, on a band of them
 _PIVOTS, _PASSES = 1.2e5, 1e4  # before the search may give up
@@ -82,10 +82,10 @@ def _whole(best: Incumbent, rng: np.random.Generator) -> _Moves:
 def _tall(best: Incumbent, origin: np.ndarray, rng: np.random.Generator, own_rng: np.random.Generator) -> _Moves:
     bands = BandSearch(best, rng, own_rng, origin)
     stages, n = [(bands.polishing(), 4.0), (bands.bounding(), 0.3)], best.problem.n
-    least = max(_PIVOTS * bands.step_work, min(_PASSES * pass_work(best.problem), _MOST_WORK / 3))
+    least = max(_PIVOTS * bands.step_work, min(_PASSES * pass_work(best.problem), _MOST_WORK / 5))
     # Pivots win back about as many rows as there are columns, which matters less as more are violated.
     least *= min(1.0, 200 * n / (1 + best.problem.team.sum(int(best.violated.sum()))))
-    if bands.has_few_violated and _RESTART_PIVOTS * n * bands.step_work < _MOST_WORK / 2:
+    if bands.has_few_violated and _RESTART_PIVOTS * n * bands.step_work < _MOST_WORK / 3:
         smoother = SmoothSearch(best, rng, own_rng, bands.settle)
         opening = chain(SmoothSearch(best, rng, own_rng).descend(best.x), bands.restart())
         return opening, [*stages, (bands.restarting(), 1.5), (smoother.smoothing(), 1.0)], least
@@ -97,8 +97,8 @@ def _wide(
     best: Incumbent, origin: np.ndarray, rng: np.random.Generator, own_rng: np.random.Generator, most: float
 ) -> _Moves:
     problem, interior = best.problem, InteriorSearch(best, rng, own_rng)
-    least, stages = max(300 * newton_work(problem), _MOST_WORK / 5), []
-    is_affordable = least < 3 * max(most, _WORK_PER_SECOND * (best.run.settings.time_limit or 0.0))
+    least, stages = max(300 * newton_work(problem), _MOST_WORK / 8), []
+    is_affordable = least < 2 * max(most, _WORK_PER_SECOND * (best.run.settings.time_limit or 0.0))
     if is_affordable:
         stages.append((interior.removing(), 4.0))
     if is_affordable and problem.team.size == 1 and is_small(problem):

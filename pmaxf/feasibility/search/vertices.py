@@ -24,7 +24,7 @@ class VertexSearch:
         self._leader_weight = np.inf
 
     def polishing(self) -> Work:
-        return interleave([(self.rebuilding(), 2.0), (self.walking(), 1.0)], lambda: self.best.weight)
+        return interleave([(self.rebuilding(), 3.0), (self.walking(), 1.0)], lambda: self.best.weight)
 
     def walking(self) -> Work:
         while True:
