@@ -65,6 +65,11 @@ def tall_problem(kind, m=6000, n=6, seed=0):
     elif kind == "no signal":  # the constant classifier, on which the larger class ties
         A[:, 0] = 1.0
         return Problem(A * np.where(rng.random((m, 1)) < 0.8, 1, -1), 1.0, weight=1.0, lower=-9)
+    elif kind == "outliers":
+        noise *= np.where(rng.random(m) < 0.5, 1e3, 1e-2)
+    elif kind == "polynomial":
+        A = np.vander(rng.random(m), n + 2)
+        x = rng.normal(size=n + 2)
     elif kind == "duplicated":
         A, noise = A[np.arange(m) % 100], noise[np.arange(m) % 100]
     elif kind == "sorted":
@@ -90,6 +95,8 @@ TALL_KINDS = (
     "tied",
     "mostly exact",
     "no signal",
+    "outliers",
+    "polynomial",
     "duplicated",
     "sorted",
     "sparse",

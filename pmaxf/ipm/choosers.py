@@ -12,7 +12,7 @@ _CERTAIN = 1e30
 _FLIP_DECAY = 0.35  # the share of one round's side changes that the next can be expected to see
 _LAST_FLIPS = 1 / 12  # of the budget: with this few expected, a draw is likely to hold them all
 _BLOCKERS_PER_COLUMN = 8
-_LARGE_CROWD, _CROWD_TRIES = 0.15, 3  # a crowd of this share of the rows is only sampled, for so many rounds
+_LARGE_CROWD, _CROWD_TRIES = 0.15, 2  # a crowd of this share of the rows is drawn whole only after samples have failed
 
 
 def first_budget(problem: Problem) -> int:
@@ -36,7 +36,8 @@ class SoftRows:
         self._expected_flips = 0.5 * self._count * np.sqrt(problem.n / self._budget)
         self.may_be_exact = False
         """Whether the last draw is likely to hold every row that will change sides."""
-        self.may_be_crowded, self._crowd_tries = False, _CROWD_TRIES
+        self._crowd_tries, self._widest_crowd = _CROWD_TRIES, np.inf
+        self.may_be_crowded = False
         """Whether it is only a sample of the rows that seem to meet at the optimum."""
 
     @property
@@ -60,13 +61,9 @@ class SoftRows:
             # Where most violated rows are the last sample's mistakes, their pull says nothing about the optimum.
             pulls_will_last = survey.n_violated > 2 * self._expected_flips
             is_corrected, violated_nearness = is_last or pulls_will_last, 0.0 if pulls_will_last else 1.0
-            reach, tied = spread.cutoff(2 * self._expected_flips), spread.cluster(self._budget / 6, self._count)
-            self.may_be_crowded = bool(tied and tied[1] > _LARGE_CROWD * self._count and self._crowd_tries)
+            reach, tied = spread.cutoff(2 * self._expected_flips), self._crowd(spread, survey.x)
             if tied and self.may_be_crowded:
-                self._crowd_tries -= 1
                 reach, tied, is_last, is_corrected = max(reach, tied[0]), None, True, True
-            elif self._flips == np.inf:
-                tied = None
             elif tied:  # each of the rows that meet at the optimum needs a dual of its own
                 size, is_last, is_corrected = size + tied[1], True, True
             if survey.n_violated < self._budget / 3:
@@ -77,10 +74,24 @@ class SoftRows:
         self.may_be_exact = is_last
         return Draw(*sampling.sample(self._team, problem.first_row, scores, size, self._seed), is_corrected)
 
+    def _crowd(self, spread: sampling.Distribution, x: np.ndarray) -> tuple[float, int] | None:
+        """The distance and number of rows that seem to meet at the optimum. Decides whether to sample them."""
+        self.may_be_crowded, tied = False, spread.cluster(self._budget / 6, self._count)
+        if not tied or tied[1] < _LARGE_CROWD * self._count:
+            return tied if self._flips < np.inf else None
+        if tied[0] > self._widest_crowd:
+            return None
+        # True ties close up to rounding error as x improves. Slight noise beside outliers does not.
+        rounding = 1e-9 * float(np.abs(x * self._problem.rows.column_norms).mean())
+        self._widest_crowd = self._team.broadcast(max(tied[0] / 30, rounding))
+        self._crowd_tries -= self._team.broadcast(tied[0] <= rounding)
+        self.may_be_crowded = self._crowd_tries >= 0
+        return tied
+
     def draw_more(self) -> None:
         self._budget *= 1.5
 
-    def follow(self, survey: Survey, x: np.ndarray, activity: np.ndarray, is_settled: bool) -> None:
+    def follow(self, survey: Survey, x: np.ndarray, activity: np.ndarray, is_settled: bool, has_stalled: bool) -> None:
         """Move the survey towards the model's optimum, and judge the size of the next error by this step.
 
         `is_settled` says that both points keep all hard rows, so that their objectives compare.
@@ -92,10 +103,15 @@ class SoftRows:
             surprises[self._blockers] = 0.0
             worst = sampling.largest(self._team, surprises, _BLOCKERS_PER_COLUMN * self._problem.n)
             self._blockers = np.concatenate([self._blockers, worst])
+        if has_stalled or fraction < 0.1:
+            survey.refine_influence()
         flips = survey.move_to(x, activity, fraction)
         if is_first:
             self.gain = 10 * abs(survey.objective) * self._problem.n / self._budget
             return
+        if has_stalled:  # the step says nothing about the error
+            self._expected_flips = max(self._expected_flips, flips)
+            return self.draw_more()
         gain = abs(before - survey.objective)
         if is_settled and flips > 0.7 * self._flips and gain < 1e-3 * self.gain:
             self._budget = max(1.5 * self._budget, 3.0 * flips)  # rows that change sides to no effect are tied

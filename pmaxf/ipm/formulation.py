@@ -8,6 +8,7 @@ from pmaxf.ipm import pairs
 from pmaxf.ipm.kinks import Kinks
 from pmaxf.ipm.regularised import RegularisedSystem
 from pmaxf.model.optimality import TERMS, gap_rounding
+from pmaxf.model.units import Units
 
 _GAP_FLOOR = 1e-5  # tighter than the final test: an objective can be far below the natural unit and yet not zero
 
@@ -51,8 +52,9 @@ class Direction:
 class Formulation:
     """Every method is collective. `measure` must precede `factor`, and `factor` must precede `direction`."""
 
-    def __init__(self, kinks: Kinks, least_cost: float, regularisation: float) -> None:
-        self.kinks, self.team, self._least_cost = kinks, kinks.team, least_cost
+    def __init__(self, kinks: Kinks, units: Units, regularisation: float) -> None:
+        self.kinks, self.team, self._units = kinks, kinks.team, units
+        self._least_cost = units.least_cost / units.cost
         self._system = RegularisedSystem(kinks, regularisation)
         has_pair = np.isfinite([kinks.low, kinks.high])
         self._pair_count = max(self.team.sum(int(has_pair.sum())), 1)
@@ -66,7 +68,7 @@ class Formulation:
         self._deficit = kinks.target - kinks.dot(x)
         gradient = kinks.c + kinks.q * x
         self._dual_residual = kinks.combine(point.y) - gradient
-        self._row_size, self._column_size = 1 + np.abs(kinks.target), self._least_cost + np.abs(gradient)
+        self._row_size, self._column_size = 1 + np.abs(kinks.target), np.abs(gradient)
         gap_size = _GAP_FLOOR * self._least_cost
         if self._nearly_done:  # these passes matter only to the last digits
             terms = kinks.combine(np.abs(point.y), absolute=True)
@@ -80,9 +82,11 @@ class Formulation:
         objective = kinks.offset + cost + x @ (kinks.c + gradient) / 2
         gap += abs(x @ self._dual_residual)
         relative_gap = gap / (gap_size + abs(objective))
+        x_size, units = np.abs(x).max(), self._units
+        self._column_size += units.slope_floor(objective * units.cost, x_size) / units.cost
         dual = np.max(np.abs(self._dual_residual) / self._column_size)
         shared = np.array(
-            [objective, primal, dual, relative_gap, gap, products / self._pair_count, residual, np.abs(x).max(), cost]
+            [objective, primal, dual, relative_gap, gap, products / self._pair_count, residual, x_size, cost]
         )
         self._measure = Measure(*self.team.broadcast_into(shared).tolist())
         self._nearly_done = self._nearly_done or self._measure.absolute_gap < 1e-3 * (

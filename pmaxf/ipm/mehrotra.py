@@ -46,7 +46,7 @@ def interior_point(
 ) -> Solution:
     """Iterate on all of a problem's rows and return the best point. `inaccurate` means a stall. Collective."""
     with Kinks(problem, units, run, effort.pivoting) as kinks:
-        form = Formulation(kinks, units.least_cost / units.cost, effort.regularisation)
+        form = Formulation(kinks, units, effort.regularisation)
         point = starting_point(
             kinks,
             units.least_cost / units.cost,

@@ -82,6 +82,8 @@ def _on_all_rows(
     efforts = [first, pivoted, dataclasses.replace(pivoted, regularisation=1e-8, pivoting=False)]
     best, least_error = None, np.inf
     for attempt, effort in enumerate(efforts[:attempts]):
+        if attempt == 1:  # a distant bound that binds is met more exactly as a bound than as a row
+            prepared = _Prepared(problem, units, run, keeps_bounds=True)
         solution = prepared.iterate(effort, None if attempt else start)
         with run.phase("check"):
             solution, error = _checked(problem, units, solution, tolerance)
@@ -109,9 +111,9 @@ def _cautiously(problem: Problem, run: Run, request: working_set.Request, tolera
 class _Prepared:
     """A problem rotated, scaled and presolved for the loop, whose solutions come back in the original terms."""
 
-    def __init__(self, problem: Problem, units: Units, run: Run) -> None:
+    def __init__(self, problem: Problem, units: Units, run: Run, keeps_bounds: bool = False) -> None:
         with run.phase("presolve"):
-            self._run, self._rotated = run, Rotated(problem, units)
+            self._run, self._rotated = run, Rotated(problem, units, keeps_bounds)
             if self._rotated.problem is not problem or is_well_connected(problem):
                 units = natural_units(self._rotated.problem)
             self._presolved = Presolved(self._rotated.problem, units)

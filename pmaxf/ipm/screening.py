@@ -11,6 +11,7 @@ from pmaxf.rows.sampling import Distribution
 
 _MOST_COPIED_ENTRIES = 5_000_000
 _UNUSUAL_MOVE, _MOST_SCALE = 6.0, 10.0  # beside the median move, and beside the row's influence
+_MOST_REFINEMENTS, _MOST_REFINED_COLUMNS, _PROBES = 2, 1500, 8
 
 
 @dataclass(frozen=True)
@@ -45,12 +46,13 @@ class Survey:
         self.activity, self.pull, self._change = np.zeros(count), np.zeros(count), np.empty(count)
         self.scale, self.distance = np.empty(count, np.float32), np.empty(count, np.float32)
         self.objective, self.n_violated = np.inf, 0
+        self._influence, self._refinements = problem.rows.influence, 0
         self.gradient = np.zeros(problem.n)
         """Aᵀ·pull."""
 
     def move_to(self, x: np.ndarray, activity: np.ndarray, fraction: float = 1.0) -> int:
         """Go this fraction of the way. Returns how many soft rows changed sides."""
-        problem, influence = self.problem, self.problem.rows.influence
+        problem, influence = self.problem, self._influence
         stride = 1 + problem.m // 4000
         some = slice(-problem.first_row % stride, None, stride)
         moves = np.abs(activity[some] - self.activity[some]) / (influence[some] + 1e-300)
@@ -62,6 +64,19 @@ class Survey:
         self.n_violated, self.objective = int(violated), problem.team.broadcast(float(cost + self._column_cost(x)))
         self.gradient = self.gradient + problem.rows.combine(self._change)
         return int(flips)
+
+    def refine_influence(self) -> None:
+        """Take a step towards the rows' Lewis weights, which see the directions that correlated columns hide."""
+        rows, n = self.problem.rows, self.problem.n
+        if self._refinements == _MOST_REFINEMENTS or n > _MOST_REFINED_COLUMNS:
+            return
+        self._refinements += 1
+        gram = rows.gram(np.where(self._influence > 0, 1 / self._influence, 0.0))
+        probes = rows.team.on_root(lambda: _whitened_probes(gram, self._refinements))
+        sizes = np.zeros(len(rows))
+        for probe in probes:
+            sizes += np.abs(rows.dot(probe))
+        self._influence = sizes * (n / rows.team.sum(sizes.sum()))
 
     def best_fraction(self, x: np.ndarray, activity: np.ndarray) -> float:
         """How far to go towards `x`: all the way if that lowers the objective, else the best of some shorter steps."""
@@ -109,6 +124,14 @@ class Survey:
 
     def _column_cost(self, x: np.ndarray) -> float:
         return self.problem.offset + x @ (self.problem.c + self.problem.q * x / 2)
+
+
+def _whitened_probes(gram: np.ndarray, seed: int) -> np.ndarray:
+    """Random directions whose covariance is the inverse of `gram`, as far as rounding lets it be known."""
+    lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
+    values, vectors = np.linalg.eigh(gram / lengths / lengths[:, None])
+    noise = np.random.default_rng(seed).standard_normal((_PROBES, len(gram)))
+    return noise / np.sqrt(np.maximum(values, 1e-15 * values[-1])) @ vectors.T / lengths
 
 
 @kernel

@@ -51,6 +51,7 @@ def solve_tall(
     if start is not None:
         survey.move_to(start, problem.rows.dot(start))
     stalls, was_feasible, stopped = 0, False, None
+    may_lack_optimum = bool(hard.size or problem.c.any())
     for _ in range(_MOST_ROUNDS):
         if (stopped := run.should_stop(problem.team)) or not pays(problem, hard.size + soft.size):
             break
@@ -58,7 +59,7 @@ def solve_tall(
             draw = soft.draw(survey).joined(hard.positions)
             model = survey.model(draw)
         # A model of sampled soft rows can be unbounded by chance, which is cheaper to step out of than to prove.
-        explains = stalls >= 2 or soft.are_all_drawn
+        explains = (stalls >= 2 and may_lack_optimum) or soft.are_all_drawn
         solution = solve_model(model, Request(survey.x, soft.gain, not (explains or soft.may_be_exact), explains))
         stalls = stalls + 1 if solution.status == Status.INACCURATE else 0
         if solution.status == Status.INFEASIBLE:
@@ -84,14 +85,16 @@ def solve_tall(
                     if _confirmed(problem, units, run, whole, None, tolerance):
                         return whole
             is_feasible = not hard.keep_violated(activity)
-            soft.follow(survey, solution.x, activity, is_settled=was_feasible and is_feasible)
-            was_feasible = is_feasible
+            is_settled, was_feasible = was_feasible and is_feasible, is_feasible
+            soft.follow(survey, solution.x, activity, is_settled, has_stalled=stalls > 0)
         assert survey.x is not None
         if survey.n_violated == 0 and not (problem.c.any() or problem.q.any()):
             return Solution(Status.OPTIMAL, survey.x, survey.pull, np.zeros(problem.n), activity=survey.activity)
         run.record("working set", survey.x, objective=survey.objective, n_violated=survey.n_violated, rows=model.m)
         if solution.status == Status.ITERATION_LIMIT:
             stopped = solution.status
+            break
+        if soft.are_all_drawn and is_settled:  # the next model would be the same
             break
     x = np.clip(0.0, problem.lower, problem.upper) if survey.x is None else survey.x
     return Solution(stopped or Status.INACCURATE, x)

@@ -102,7 +102,7 @@ def optimality_errors(
     objective = cost + _column_cost(problem, x)
     gradient = problem.c + problem.q * x
     residual = gradient - (problem.rows.combine(y) if combined is None else combined) - z
-    size = units.least_cost / units.column + np.abs(gradient) + np.abs(z)
+    size = units.slope_floor(objective, np.abs(x / units.column).max()) / units.column + np.abs(gradient) + np.abs(z)
     gap, gap_size = gap + bound_gap + abs(x @ residual), _GAP_FLOOR * units.least_cost + abs(objective)
     if problem.team.any(np.any(np.abs(residual) > enough * size) or gap > enough * gap_size):
         terms, weight = problem.rows.combine(np.abs(y), absolute=True), problem.weights(np.inf)

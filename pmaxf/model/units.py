@@ -15,6 +15,7 @@ _DATA_PULL = 0.25  # the weight of b and c against one entry of A
 _SAMPLE = 20_000
 _NO_LIMIT = 1e10  # beside its row
 _STAND_IN = 1e5  # a limit or cost this far above the small ones may only mean "no limit" or "never"
+_SLOPE_SHARE = 1e-2
 _NOISE = 1e-13  # an entry this small beside both its row and its column is a rounding error, and sets no scale
 
 
@@ -28,6 +29,15 @@ class Units:
     """A typical term of the objective."""
     least_cost: float
     """The same for the cheapest kind of term: linear, quadratic or violation."""
+    least_linear_cost: float
+    """The same, leaving out the quadratic terms if there are others."""
+
+    def slope_floor(self, objective: float, x_size: float) -> float:
+        """The cost of a unit step, beside which a dual residual is judged. `x_size` is in units.
+
+        A weak quadratic term, which cannot hide a ray, counts only as far as it shows in the objective.
+        """
+        return min(max(self.least_cost, _SLOPE_SHARE * abs(objective) / (1 + x_size)), self.least_linear_cost)
 
 
 @np.errstate(all="ignore")
@@ -57,13 +67,15 @@ def natural_units(problem: Problem, quick: bool = False) -> Units:
         _typical(Team(), np.abs(problem.c[used]), column[used]),
         _typical(Team(), np.abs(problem.q[used]), column[used] ** 2),
     )
-    present = team.broadcast([cost for cost in costs if cost]) or [1.0]
+    costs = team.broadcast(costs)
+    present = [cost for cost in costs if cost] or [1.0]
+    least_linear = min((cost for cost in costs[:2] if cost), default=present[0])
     # A column in no row takes its unit from its cost.
     alone = np.where(problem.c != 0, present[0] / np.abs(problem.c), np.sqrt(present[0] / np.abs(problem.q)))
     column = np.where(used | ~np.isfinite(alone), column, alone)
     if not row.all():
         row = np.where(row > 0, row, _or_one(_nearer_limit(problem.b, problem.b_upper)))
-    return Units(row, team.broadcast_into(column), present[0], min(present))
+    return Units(row, team.broadcast_into(column), present[0], min(present), least_linear)
 
 
 def is_well_connected(problem: Problem) -> bool:

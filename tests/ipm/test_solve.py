@@ -51,11 +51,11 @@ def test_restating_changes_neither_status_nor_objective():
 
 
 def test_large_numbers_for_infinite_bounds_change_nothing():
-    for seed in range(400, 480):
+    for seed in (*range(400, 480), 1588, 1672):
         problem = random_lp(seed)
-        if (answer := highs_answer(problem))[0] != "unbounded":
-            boxed = rebuilt(problem, lower=np.maximum(problem.lower, -1e8), upper=np.minimum(problem.upper, 1e8))
-            assert_agrees(boxed, pmaxf.solve(boxed), answer)
+        answer = highs_answer(problem)
+        boxed = rebuilt(problem, lower=np.maximum(problem.lower, -1e8), upper=np.minimum(problem.upper, 1e8))
+        assert_agrees(boxed, pmaxf.solve(boxed), highs_answer(boxed) if answer[0] == "unbounded" else answer)
 
 
 @pytest.mark.parametrize("huge", [1e8, 1e12, 1e20, 1e30])
@@ -128,15 +128,34 @@ def test_compound_growth_is_not_called_unbounded():
     assert_agrees(problem, pmaxf.solve(problem), ("optimal", 1.08 ** (n - 1)))
 
 
-@pytest.mark.parametrize("m", [200, 6000])
+@pytest.mark.parametrize(("m", "bound"), [(200, np.inf), (200, 1e15), (6000, np.inf)])
 @pytest.mark.parametrize(("origin", "degree", "level"), [(1.7e9, 1, 0), (0, 1, 1e9), (2000, 3, 0)])
-def test_a_fit_does_not_depend_on_where_the_axes_start(m, origin, degree, level):
+def test_a_fit_does_not_depend_on_where_the_axes_start(m, bound, origin, degree, level):
     rng = np.random.default_rng(0)
     t = rng.integers(-30, 30, m).astype(float)
     y = np.rint(t + 10 * rng.normal(size=m))
     centred = Problem(np.vander(t, degree + 1), y, b_upper=y, weight=1.0)
-    shifted = Problem(np.vander(t + origin, degree + 1), y + level, b_upper=y + level, weight=1.0)
+    shifted = Problem(
+        np.vander(t + origin, degree + 1), y + level, b_upper=y + level, weight=1.0, lower=-bound, upper=bound
+    )
     assert_agrees(shifted, pmaxf.solve(shifted), highs_answer(centred))
+
+
+def test_a_distant_bound_on_nearly_dependent_columns_still_binds():
+    problem = Problem([[1, 1, 0], [1, 1 + 1e-9, 1]], 0.0, b_upper=1.0, c=[1, -1, 0], lower=-1e7, upper=1e7)
+    assert_agrees(problem, pmaxf.solve(problem), ("optimal", -2e7))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_faint_quadratic_cost_does_not_make_the_tolerance_unreachable(seed):
+    # Three classes in large units, one of them separable.
+    rng = np.random.default_rng(seed)
+    X, labels = np.column_stack([rng.standard_t(2, (300, 4)) * 1e4, np.ones(300)]), rng.integers(0, 2, 300)
+    labels[X[:, 0] > 2e4] = 2
+    A = np.concatenate([(np.eye(3)[labels] - np.eye(3)[(labels + k) % 3])[:, :, None] * X[:, None] for k in (1, 2)])
+    plain = Problem(A.reshape(600, 15), 1.0, weight=1.0)
+    problem = rebuilt(plain, q=np.tile([1e-4] * 4 + [0], 3))
+    assert_agrees(problem, pmaxf.solve(problem), highs_answer(plain))
 
 
 def test_no_rows():
