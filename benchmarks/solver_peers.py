@@ -13,14 +13,14 @@ import numpy as np
 import scipy.sparse as sp
 
 
-def run_highs(A, low, high, c, lower, upper, solver, limit=np.inf):
+def run_highs(A, low, high, c, lower, upper, solver, limit=np.inf, **options):
     A, lp, highs = sp.csc_array(A), highspy.HighsLp(), highspy.Highs()
     lp.num_row_, lp.num_col_ = A.shape
     lp.a_matrix_.start_, lp.a_matrix_.index_, lp.a_matrix_.value_ = A.indptr, A.indices, A.data
     lp.row_lower_, lp.row_upper_, lp.col_cost_, lp.col_lower_, lp.col_upper_ = map(
         np.array, (low, high, c, lower, upper)
     )
-    options = {"output_flag": False, "threads": 1, "run_crossover": "off", "solver": solver, "time_limit": float(limit)}
+    options |= {"output_flag": False, "threads": 1, "run_crossover": "off", "solver": solver, "time_limit": float(limit)}
     for name, value in options.items():
         highs.setOptionValue(name, value)
     highs.passModel(lp)
@@ -33,7 +33,10 @@ def run_highs(A, low, high, c, lower, upper, solver, limit=np.inf):
 
 
 def highs_on_dual(problem, limit=np.inf):
-    """The better of interior point and simplex on the boxed dual of a problem whose rows have lower limits only."""
+    """The better of interior point and simplex on the boxed dual of a problem whose rows have lower limits only.
+
+    Presolve finds nothing in these, and would take most of the time.
+    """
     has_lower, has_upper, identity = (
         np.isfinite(problem.lower),
         np.isfinite(problem.upper),
@@ -45,7 +48,7 @@ def highs_on_dual(problem, limit=np.inf):
     best = np.inf, np.nan
     for solver in ("ipm", "simplex"):
         seconds, value = run_highs(
-            A, problem.c, problem.c, cost, np.zeros(len(cost)), upper, solver, min(limit, best[0])
+            A, problem.c, problem.c, cost, np.zeros(len(cost)), upper, solver, min(limit, best[0]), presolve="off"
         )
         best = min(best, (seconds, -value))
     return best
