@@ -20,7 +20,13 @@ def run_highs(A, low, high, c, lower, upper, solver, limit=np.inf, **options):
     lp.row_lower_, lp.row_upper_, lp.col_cost_, lp.col_lower_, lp.col_upper_ = map(
         np.array, (low, high, c, lower, upper)
     )
-    options |= {"output_flag": False, "threads": 1, "run_crossover": "off", "solver": solver, "time_limit": float(limit)}
+    options |= {
+        "output_flag": False,
+        "threads": 1,
+        "run_crossover": "off",
+        "solver": solver,
+        "time_limit": float(limit),
+    }
     for name, value in options.items():
         highs.setOptionValue(name, value)
     highs.passModel(lp)
