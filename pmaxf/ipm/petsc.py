@@ -9,11 +9,11 @@ import scipy.sparse as sp
 from pmaxf.errors import InputError
 from pmaxf.ipm.system import Stability
 from pmaxf.parallel.compiled import kernel
-from pmaxf.parallel.team import even_share, lone_communicator
+from pmaxf.parallel.team import Team, even_share, library_communicator
 from pmaxf.rows.scaled import ScaledRows
 
 # Started on each rank alone, because only some ranks may ever get here. PETSC_OPTIONS is read now.
-petsc4py.init(comm=lone_communicator())
+petsc4py.init(comm=library_communicator(Team()))
 from petsc4py import PETSc  # noqa: E402
 
 # MUMPS's controls, by their numbers in its manual.
@@ -50,8 +50,7 @@ class PetscSystem:
         if team.any(max(len(rows), owned.max(initial=0)) > np.iinfo(PETSc.IntType).max):
             raise InputError("This problem overflows PETSc's 32-bit indices; use more ranks, or a 64-bit PETSc.")
 
-        comm = team.comm or lone_communicator()
-        self._matrix = PETSc.Mat().create(comm)
+        self._matrix = PETSc.Mat().create(library_communicator(team))
         self._matrix.setSizes(((size, None), (size, None)))
         self._matrix.setType("aij")
         self._matrix.setPreallocationCOO(rows.astype(PETSc.IntType), columns.astype(PETSc.IntType))

@@ -191,9 +191,17 @@ class Team:
         self.traffic.seconds += time.perf_counter() - began
 
 
-def lone_communicator() -> Any:
-    """This process alone, for a library that needs a real communicator. It starts MPI."""
-    return _mpi().COMM_SELF
+def library_communicator(team: Team) -> Any:
+    """A real communicator of the team's ranks, for another library. It starts MPI. Collective."""
+    if team.comm is None:
+        return _mpi().COMM_SELF
+    # What PETSc leaves attached to the world would make MPI_Finalize fail, and the launcher kill the ranks.
+    return _private_world() if team.comm == _mpi().COMM_WORLD else team.comm
+
+
+@cache
+def _private_world() -> Any:
+    return _mpi().COMM_WORLD.Dup()
 
 
 @cache

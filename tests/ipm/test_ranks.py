@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pmaxf
-from tests.mpi import on_ranks, uneven_share
+from tests.mpi import launch, on_ranks, uneven_share
 from tests.oracle import TALL_KINDS, highs_answer, random_lp, rebuilt, tall_problem
 
 TASKS = ("solve", "elastic", "center", "maxf")
@@ -93,3 +93,12 @@ def test_petsc_takes_its_own_options():
     expected = highs_answer(sparse_cases()[0][1].without_objective(1.0))[1]
     assert on_ranks(2, solve_with_options, "-ksp_type cg -pc_type bjacobi") == [pytest.approx(expected, rel=1e-7)] * 2
     assert all("PETSC_OPTIONS" in message for message in on_ranks(2, solve_with_options, "-pc_type misspelt"))
+
+
+@pytest.mark.cluster
+def test_mpi_is_finalised_after_petsc_has_used_the_world():
+    # Otherwise the launcher kills whichever rank is last to leave. Its trace shows each rank signing off.
+    script = "from mpi4py import MPI; import pmaxf; "
+    script += "pmaxf.elastic(pmaxf.generate(pmaxf.Family('banded', 600, 200), MPI.COMM_WORLD), backend='petsc')"
+    done = launch(2, "-c", script, env={"HYDRA_DEBUG": "1"})
+    assert done.returncode == 0 and done.stdout.count("cmd=finalize_ack") == 2
