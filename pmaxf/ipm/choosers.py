@@ -12,6 +12,7 @@ _CERTAIN = 1e30
 _FLIP_DECAY = 0.35  # the share of one round's side changes that the next can be expected to see
 _LAST_FLIPS = 1 / 12  # of the budget: with this few expected, a draw is likely to hold them all
 _BLOCKERS_PER_COLUMN = 8
+_LEAST_GAIN = 1e-8  # of the objective; a model started for less has no room to move
 _LARGE_CROWD, _CROWD_TRIES = 0.15, 2  # a crowd of this share of the rows is drawn whole only after samples have failed
 
 
@@ -111,13 +112,14 @@ class SoftRows:
             return
         if has_stalled:  # the step says nothing about the error
             self._expected_flips = max(self._expected_flips, flips)
+            self.gain *= 100  # the start may have been too near the boundary
             return self.draw_more()
         gain = abs(before - survey.objective)
         if is_settled and flips > 0.7 * self._flips and gain < 1e-3 * self.gain:
             self._budget = max(1.5 * self._budget, 3.0 * flips)  # rows that change sides to no effect are tied
         elif is_settled and (flips > 0.7 * self._flips or fraction < 0.3):
             self.draw_more()
-        self._flips, self.gain = flips, gain or self.gain
+        self._flips, self.gain = flips, max(gain, _LEAST_GAIN * abs(before)) if gain else self.gain
         self._expected_flips = _FLIP_DECAY * flips if fraction == 1 else max(flips, _FLIP_DECAY * self._expected_flips)
 
 

@@ -101,7 +101,7 @@ def _on_all_rows(
 
 def _cautiously(problem: Problem, run: Run, request: working_set.Request, tolerance: float) -> Solution:
     """An unchecked optimum of a model, which gives up early if x runs away. A rough one has no duals."""
-    effort = Effort(residual=0.1 * tolerance, gap=0.1 * tolerance, gain=request.gain, growth=_MODEL_GROWTH)
+    effort = Effort(residual=request.residual, gap=0.1 * tolerance, gain=request.gain, growth=_MODEL_GROWTH)
     if request.is_rough:
         effort = dataclasses.replace(effort, residual=1e-2, gap=1e-2, objective_error=0.05 * request.gain, patience=8)
     solution = _Prepared(problem, _units(problem, run), run).iterate(effort, request.start)

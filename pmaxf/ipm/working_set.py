@@ -32,6 +32,8 @@ class Request:
     """Whether a point well within that gain of the optimum will do."""
     explains: bool
     """Whether a stall must be traced to a certificate."""
+    residual: float
+    """What an exact solution may leave."""
 
 
 SolveModel = Callable[[Problem, Request], Solution]
@@ -51,6 +53,7 @@ def solve_tall(
     if start is not None:
         survey.move_to(start, problem.rows.dot(start))
     stalls, was_feasible, stopped = 0, False, None
+    residual = 0.1 * tolerance
     may_lack_optimum = bool(hard.size or problem.c.any())
     for _ in range(_MOST_ROUNDS):
         if (stopped := run.should_stop(problem.team)) or not pays(problem, hard.size + soft.size):
@@ -60,7 +63,8 @@ def solve_tall(
             model = survey.model(draw)
         # A model of sampled soft rows can be unbounded by chance, which is cheaper to step out of than to prove.
         explains = (stalls >= 2 and may_lack_optimum) or soft.are_all_drawn
-        solution = solve_model(model, Request(survey.x, soft.gain, not (explains or soft.may_be_exact), explains))
+        is_rough = not (explains or soft.may_be_exact)
+        solution = solve_model(model, Request(survey.x, soft.gain, is_rough, explains, residual))
         stalls = stalls + 1 if solution.status == Status.INACCURATE else 0
         if solution.status == Status.INFEASIBLE:
             certificate = np.zeros(len(problem.rows))
@@ -84,6 +88,8 @@ def solve_tall(
                     whole = replace(whole, y=shared_duals(problem, units, run, x, activity, y, z))
                     if _confirmed(problem, units, run, whole, None, tolerance):
                         return whole
+                if solution.status == Status.OPTIMAL:  # the model judges its residuals by its own, larger, costs
+                    residual = max(0.05 * residual, 2e-4 * tolerance)
             is_feasible = not hard.keep_violated(activity)
             is_settled, was_feasible = was_feasible and is_feasible, is_feasible
             soft.follow(survey, solution.x, activity, is_settled, has_stalled=stalls > 0)
