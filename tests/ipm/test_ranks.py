@@ -12,7 +12,7 @@ TASKS = ("solve", "elastic", "center", "maxf")
 
 def small_cases():
     rotated = pmaxf.Problem([[1, 1, 0], [1, 1 + 1e-9, 1]], 0.0, b_upper=1.0, c=[1, -1, 0], lower=-1e7, upper=1e7)
-    return [("solve", rotated), *((task, random_lp(seed)) for seed in range(8) for task in TASKS)]
+    return [("solve", rotated), *((task, random_lp(seed)) for seed in range(12) for task in TASKS)]
 
 
 def tall_cases():
