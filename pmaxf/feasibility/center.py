@@ -6,13 +6,13 @@ import numpy as np
 
 from pmaxf.feasibility.interior import move_inside
 from pmaxf.ipm import certificates
-from pmaxf.ipm.optimize import minimiser, optimize
+from pmaxf.ipm.optimize import minimiser, optimize, quick_units
 from pmaxf.ipm.solution import Solution
 from pmaxf.model import centrality, optimality
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Result, Status
 from pmaxf.model.run import Callback, Run, checked_start, running
-from pmaxf.model.units import Units, natural_units
+from pmaxf.model.units import Units
 
 _SUSPECT_GROWTH = 1e3  # once x has grown this much, it is worth looking for a ray
 
@@ -32,8 +32,7 @@ def center(
     """
     with running(problem, "center", callback, resume, settings) as run:
         region = centrality.region(problem)
-        with run.phase("scale"):
-            units = natural_units(region, quick=True)
+        units = quick_units(region, run)
         found = _centre(region, units, run, checked_start(problem, start))
         with run.phase("check"):
             x, status, tolerance = found.x, found.status, run.settings.tolerance
@@ -79,7 +78,7 @@ def _feasible_point(region: Problem, units: Units, run: Run, start: np.ndarray |
         activity = region.rows.dot(start)
         if optimality.primal_error(region, units, start, activity) <= run.settings.tolerance:
             return Solution(Status.OPTIMAL, start, activity=activity)
-    return optimize(region, run, start)
+    return optimize(region, run, start, units)
 
 
 def _checked(

@@ -41,7 +41,7 @@ def conflict(problem: Problem, *, callback: Callback | None = None, **settings: 
         if y is None:
             objective = 0.0 if status == Status.FEASIBLE else np.nan
             return run.finish(problem, "conflict", status, np.zeros(0, bool), x=nearest.x, objective=objective)
-        z = optimality.bound_multipliers(strict, _combined(strict, y))
+        z = optimality.farkas_residual(strict, y)[0]
         return run.finish(problem, "conflict", status, y != 0, x=nearest.x, objective=np.inf, certificate=y, z=z)
 
 
@@ -91,11 +91,3 @@ def _single_row(problem: Problem, run: Run, x: np.ndarray) -> np.ndarray | None:
         return None
     is_first = problem.first_row + np.arange(len(problem.rows)) == first
     return np.where(is_first, np.sign(problem.b - problem.rows.dot(x)), 0.0)
-
-
-def _combined(problem: Problem, y: np.ndarray) -> np.ndarray:
-    """Aᵀy without its rounding errors, which would name bounds that play no part."""
-    combined = problem.rows.combine(y)
-    return np.where(
-        np.abs(combined) > optimality.ROUNDING * problem.rows.combine(np.abs(y), absolute=True), combined, 0.0
-    )

@@ -57,10 +57,10 @@ def _within(
         if team.all(np.all((-down[drawn] <= change) & (change <= up[drawn]))):
             y[drawn] += change
             return np.clip(y, low, high)
-        direction = _normal_solve(sample, run, freedom[drawn] / probability, missing)
         before, last = last, team.broadcast(float(np.linalg.norm(missing * units.column)))
         if not last < _LEAST_PROGRESS * before:
             break
+        direction = _normal_solve(sample, run, freedom[drawn] / probability, missing)
         y += np.clip(freedom * rows.dot(direction), -_TOWARDS_LIMIT * down, _TOWARDS_LIMIT * up)
     return None
 

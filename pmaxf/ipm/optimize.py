@@ -21,12 +21,14 @@ _MODEL_GROWTH = 1e4
 
 def optimize(problem: Problem, run: Run, start: np.ndarray | None = None, units: Units | None = None) -> Solution:
     """Solve a minimisation with explicit weights, and its quick units if known. Every answer is proved. Collective."""
-    return _optimize(problem, units or _units(problem, run), run, start, run.settings.tolerance, certify=True)
+    return _optimize(problem, units or quick_units(problem, run), run, start, run.settings.tolerance, certify=True)
 
 
 def optimize_once(problem: Problem, run: Run) -> Solution:
     """One attempt on all rows of a problem that has an optimum, for callers that can use an inaccurate point."""
-    return _on_all_rows(problem, _units(problem, run), run, None, run.settings.tolerance, certify=False, attempts=1)
+    return _on_all_rows(
+        problem, quick_units(problem, run), run, None, run.settings.tolerance, certify=False, attempts=1
+    )
 
 
 def minimiser(run: Run) -> certificates.Minimise:
@@ -34,7 +36,7 @@ def minimiser(run: Run) -> certificates.Minimise:
 
     def minimise(problem: Problem, tolerance: float) -> Solution:
         with run.quietly():
-            return _optimize(problem, _units(problem, run), run, None, tolerance, certify=False)
+            return _optimize(problem, quick_units(problem, run), run, None, tolerance, certify=False)
 
     return minimise
 
@@ -49,7 +51,9 @@ def _optimize(
     def solve_model(model: Problem, request: working_set.Request) -> Solution:
         def solve(rows: Problem) -> Solution:
             if request.explains:
-                return _on_all_rows(rows, _units(rows, run), run, request.start, 0.3 * tolerance, certify, attempts=1)
+                return _on_all_rows(
+                    rows, quick_units(rows, run), run, request.start, 0.3 * tolerance, certify, attempts=1
+                )
             return _cautiously(rows, run, request, tolerance)
 
         with run.quietly():
@@ -104,7 +108,7 @@ def _cautiously(problem: Problem, run: Run, request: working_set.Request, tolera
     effort = Effort(residual=request.residual, gap=0.1 * tolerance, gain=request.gain, growth=_MODEL_GROWTH)
     if request.is_rough:
         effort = dataclasses.replace(effort, residual=1e-2, gap=1e-2, objective_error=0.05 * request.gain, patience=8)
-    solution = _Prepared(problem, _units(problem, run), run).iterate(effort, request.start)
+    solution = _Prepared(problem, quick_units(problem, run), run).iterate(effort, request.start)
     return Solution(solution.status, solution.x) if request.is_rough else solution
 
 
@@ -124,7 +128,8 @@ class _Prepared:
         return rotated.restore(presolved.restore(solution))
 
 
-def _units(problem: Problem, run: Run) -> Units:
+def quick_units(problem: Problem, run: Run) -> Units:
+    """The units in which answers are judged. Collective."""
     with run.phase("scale"):
         return natural_units(problem, quick=True)
 

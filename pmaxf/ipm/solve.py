@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from pmaxf.ipm.optimize import optimize
+from pmaxf.ipm.optimize import optimize, quick_units
 from pmaxf.model import optimality
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Result, Status
 from pmaxf.model.run import Callback, Run, checked_start, running
-from pmaxf.model.units import natural_units
 
 
 def solve(
@@ -33,8 +32,7 @@ def solve(
 def solve_and_report(problem: Problem, task: str, run: Run, start: np.ndarray | None, sense: float = 1.0) -> Result:
     """The result of a minimisation, with its objective and duals multiplied by `sense`."""
     run.sense = sense
-    with run.phase("scale"):
-        units = natural_units(problem, quick=True)
+    units = quick_units(problem, run)
     solution = optimize(problem, run, start, units)
     with run.phase("check"):
         x = solution.x

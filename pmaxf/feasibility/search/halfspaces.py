@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from pmaxf.feasibility.search.pivots import Planes
-from pmaxf.feasibility.search.ranges import activity_range, hopeless_rows
+from pmaxf.feasibility.search.ranges import decided_rows
 from pmaxf.model.problem import Problem
 from pmaxf.model.violation import violated_rows
 
@@ -33,8 +33,7 @@ class Halfspaces:
         self.column_scale = _balancing_scale(magnitudes)
 
         lengths = magnitudes @ self.column_scale
-        hopeless, (least, most) = hopeless_rows(problem, tolerance), activity_range(problem, tolerance)
-        is_certain = (least >= problem.b) & (most <= problem.b_upper)
+        hopeless, is_certain = decided_rows(problem, tolerance)
         usable = np.concatenate([(lengths > 0) & (weight > 0) & ~hopeless & ~is_certain, np.ones(n, bool)])
         low = np.concatenate([problem.b - constant, problem.lower[self.columns]])
         high = np.concatenate([problem.b_upper - constant, problem.upper[self.columns]])

@@ -5,7 +5,7 @@ import numpy as np
 from pmaxf.model.problem import Problem
 
 
-def activity_range(problem: Problem, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
+def _activity_range(problem: Problem, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
     """Safe limits on A·x within the bounds. They are infinite for a row in an unbounded column."""
     rows, is_open = problem.rows, np.isinf(problem.lower) | np.isinf(problem.upper)
     if is_open.all():
@@ -19,7 +19,11 @@ def activity_range(problem: Problem, tolerance: float) -> tuple[np.ndarray, np.n
     return middle - radius, middle + radius
 
 
+def decided_rows(problem: Problem, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
+    """Masks of the rows that no x within the bounds satisfies, and of those that every one does."""
+    least, most = _activity_range(problem, tolerance)
+    return (most < problem.b) | (least > problem.b_upper), (least >= problem.b) & (most <= problem.b_upper)
+
+
 def hopeless_rows(problem: Problem, tolerance: float) -> np.ndarray:
-    """A mask of rows that no x within the bounds satisfies."""
-    least, most = activity_range(problem, tolerance)
-    return (most < problem.b) | (least > problem.b_upper)
+    return decided_rows(problem, tolerance)[0]
