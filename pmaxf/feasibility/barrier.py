@@ -132,10 +132,10 @@ class Barrier:
             change = self._problem.rows.dot(dx)
             if decrement and not (decrement < np.inf and self.step_along(dx, change, 1.0, _LONGEST_STEP, True)):
                 return np.nan
-            if self._hessian.is_sampled and self._team.sum(curvature @ change**2) > _MOST_HESSIAN_ERROR * decrement**2:
-                self._hessian.sample_more()
             if equalities.m:
                 self._return_to_equalities()
+            if self._hessian.is_sampled and self._team.sum(curvature @ change**2) > _MOST_HESSIAN_ERROR * decrement**2:
+                self._hessian.sample_more()
         return decrement
 
     def _return_to_equalities(self) -> None:

@@ -43,6 +43,16 @@ def test_many_distant_rows_balance_the_bounds_that_they_press_against():
     assert A.T @ (1 / (A @ x - 1e-3)) == pytest.approx(1 / (100 - x) - 1 / (100 + x), rel=1e-6, abs=1e-6)
 
 
+def test_a_hessian_sample_can_grow_while_equalities_are_held():
+    rng = np.random.default_rng(0)
+    A = rng.normal(size=(20_000, 30))
+    A[:, 1:15] = A[:, :1] + A[:, 1:15] * (rng.random((20_000, 14)) < 1e-3)  # directions that few rows see
+    b, b_upper = -1 - rng.random(20_000), np.full(20_000, np.inf)
+    b[0] = b_upper[0] = 0.01
+    result = centre(Problem(A, b, b_upper=b_upper))
+    assert result.status == "optimal" and A[0] @ result.x == pytest.approx(0.01)
+
+
 def test_empty_rows_and_columns_and_dependent_columns_are_ordinary():
     result = centre(Problem([[1, 2, 0], [0, 0, 0], [0, 0, 0]], [0, 0, -1], b_upper=[4, np.inf, np.inf]))
     assert result.status == "optimal"
