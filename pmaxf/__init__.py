@@ -49,10 +49,10 @@ if TYPE_CHECKING:  # a test keeps this list equal to _HOMES
     from pmaxf.learn.regression.quantile import QuantileRegressor as QuantileRegressor
     from pmaxf.learn.svm.classifier import SVC as SVC
     from pmaxf.model.checks.verify import verify as verify
+    from pmaxf.model.decisions.repairs import relaxations as relaxations
+    from pmaxf.model.decisions.repairs import repaired as repaired
     from pmaxf.model.group_summary import group_summary as group_summary
     from pmaxf.model.problem import Problem as Problem
-    from pmaxf.model.relaxation import relaxations as relaxations
-    from pmaxf.model.relaxation import repaired as repaired
     from pmaxf.model.result import Result as Result
     from pmaxf.model.result import Status as Status
     from pmaxf.model.run import Progress as Progress
@@ -89,8 +89,8 @@ _HOMES = {
     "conflicts": "pmaxf.feasibility.conflict",
     "tolerate": "pmaxf.decisions.tolerate",
     "repair": "pmaxf.decisions.repair",
-    "repaired": "pmaxf.model.relaxation",
-    "relaxations": "pmaxf.model.relaxation",
+    "repaired": "pmaxf.model.decisions.repairs",
+    "relaxations": "pmaxf.model.decisions.repairs",
     "group_summary": "pmaxf.model.group_summary",
     "elastic": "pmaxf.feasibility.elastic",
     "maxf": "pmaxf.feasibility.maxf",

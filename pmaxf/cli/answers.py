@@ -7,10 +7,10 @@ from typing import Any
 
 from pmaxf.io import answer_tables as tables
 from pmaxf.io.text.terminal import aligned
-from pmaxf.model.budgets import shares_of
+from pmaxf.model.decisions.budgets import shares_of
+from pmaxf.model.decisions.repairs import relaxations
 from pmaxf.model.group_summary import group_summary
 from pmaxf.model.problem import Problem
-from pmaxf.model.relaxation import relaxations
 from pmaxf.model.result import Result, Status
 
 _LONGEST_X_SHOWN = 20

@@ -11,7 +11,7 @@ from pmaxf.feasibility.search.moves.gathering import gathered
 from pmaxf.feasibility.simplex.halfspaces import Halfspaces
 from pmaxf.feasibility.simplex.vertex import Simplex, pivot_work
 from pmaxf.feasibility.work import advance
-from pmaxf.model.budgets import NO_BUDGET
+from pmaxf.model.decisions.budgets import NO_BUDGET
 from pmaxf.model.problem import Problem
 from pmaxf.rows.matrix import stack
 

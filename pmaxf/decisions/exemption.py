@@ -8,9 +8,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pmaxf.model.budgets import NO_BUDGET, Budgets
 from pmaxf.model.by_row import ByRow
 from pmaxf.model.checks.violation import shortfall
+from pmaxf.model.decisions.budgets import NO_BUDGET, Budgets
 from pmaxf.model.problem import Problem
 
 Mask = Callable[[Problem], np.ndarray]

@@ -16,8 +16,8 @@ from pmaxf.ipm.driver import optimize, quick_units
 from pmaxf.ipm.solution import Solution
 from pmaxf.model.checks import optimality
 from pmaxf.model.checks.violation import violated_rows
+from pmaxf.model.decisions.repairs import only_relaxing, with_bounds_as_rows, with_hard_groups
 from pmaxf.model.problem import Problem
-from pmaxf.model.relaxation import only_relaxing, with_bounds_as_rows, with_hard_groups
 from pmaxf.model.result import Result, Status
 from pmaxf.model.run import Callback, Run, checked_start, running
 from pmaxf.model.units import Units

@@ -13,10 +13,10 @@ import numpy as np
 from pmaxf.decisions.exemption import worst_rows
 from pmaxf.ipm.driver import optimize
 from pmaxf.ipm.solution import Solution
-from pmaxf.model.budgets import Budgets
 from pmaxf.model.by_row import ByRow
 from pmaxf.model.checks.optimality import column_cost
 from pmaxf.model.checks.violation import violated_rows
+from pmaxf.model.decisions.budgets import Budgets
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Status
 from pmaxf.model.run import Run

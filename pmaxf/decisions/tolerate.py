@@ -11,7 +11,7 @@ from pmaxf.feasibility.maxf import most_feasible
 from pmaxf.feasibility.search.budget import time_share
 from pmaxf.ipm import certificates
 from pmaxf.ipm.driver import minimiser, quick_units
-from pmaxf.model.budgets import Budgets, checked_share
+from pmaxf.model.decisions.budgets import Budgets, checked_share
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Result, Status
 from pmaxf.model.run import Callback, checked_start, running

@@ -12,9 +12,9 @@ import numpy as np
 from pmaxf.io.export import violated_table
 from pmaxf.model.checks import proofs
 from pmaxf.model.checks.violation import shortfall
+from pmaxf.model.decisions.repairs import Relaxation
 from pmaxf.model.group_summary import GroupSummary
 from pmaxf.model.problem import Problem
-from pmaxf.model.relaxation import Relaxation
 from pmaxf.model.result import Result, Status
 
 Lines = list[list[str]]

@@ -11,7 +11,7 @@ from pmaxf.io.hdf5 import problem_file
 from pmaxf.io.paths import PathLike, check_readable, naming
 from pmaxf.io.sizes import SOLVER_BYTES_PER_ROW, Sizes
 from pmaxf.io.suffixes import file_format
-from pmaxf.model.groups import grouped_by_name
+from pmaxf.model.decisions.groups import grouped_by_name
 from pmaxf.model.problem import Problem
 from pmaxf.model.streaming.streamed import StreamedProblem, held_in_memory
 from pmaxf.parallel.memory import format_bytes, require_memory

@@ -6,7 +6,7 @@ import numpy as np
 
 from pmaxf.errors import InputError
 from pmaxf.model.checks.violation import shortfall
-from pmaxf.model.groups import factorize
+from pmaxf.model.decisions.groups import factorize
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Result
 

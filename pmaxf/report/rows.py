@@ -6,12 +6,12 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from pmaxf.errors import InputError
 from pmaxf.io.answer_tables import conflict_lines, group_lines, relaxation_lines, worst_row_lines
-from pmaxf.model.budgets import ALL_ROWS, shares_of
 from pmaxf.model.checks.violation import shortfall, violated_rows
+from pmaxf.model.decisions.budgets import ALL_ROWS, shares_of
+from pmaxf.model.decisions.groups import check_labels, factorize
+from pmaxf.model.decisions.repairs import relaxations
 from pmaxf.model.group_summary import GroupSummary, group_summary
-from pmaxf.model.groups import check_labels, factorize
 from pmaxf.model.problem import Problem
-from pmaxf.model.relaxation import relaxations
 from pmaxf.model.result import Result, Status
 from pmaxf.report.section import BLUE, GREY, RED, Section, new_figure, shortened
 

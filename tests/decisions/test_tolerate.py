@@ -6,7 +6,7 @@ from scipy.optimize import linprog
 
 import pmaxf
 from pmaxf.decisions.exemption import worst_rows
-from pmaxf.model.budgets import Budgets
+from pmaxf.model.decisions.budgets import Budgets
 from tests.mpi import on_ranks, uneven_share
 from tests.streaming.blocks import streamed
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import pmaxf
-from pmaxf.model.groups import groups_from_names
+from pmaxf.model.decisions.groups import groups_from_names
 from tests.cli.running import run
 from tests.mpi import on_ranks, uneven_share
 from tests.streaming.blocks import streamed

@@ -4,7 +4,7 @@ from typing import Any
 
 from pmaxf.io.paths import PathLike, naming
 from pmaxf.io.suffixes import file_format
-from pmaxf.model.groups import groups_from_names
+from pmaxf.model.decisions.groups import groups_from_names
 from pmaxf.model.problem import ROW_DEFAULTS, ROW_LABELS
 from pmaxf.parallel.team import Team, even_share
 

@@ -15,7 +15,7 @@ from pmaxf.io.paths import PathLike
 from pmaxf.io.suffixes import file_format
 from pmaxf.io.text.compression import writing_text
 from pmaxf.model.arrays import refuse
-from pmaxf.model.groups import groups_from_names
+from pmaxf.model.decisions.groups import groups_from_names
 from pmaxf.model.problem import Problem
 from pmaxf.parallel.memory import require_memory
 

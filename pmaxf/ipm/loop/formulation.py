@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pmaxf.ipm.loop import fused, pairs
+from pmaxf.ipm.loop import complementarity, fused
 from pmaxf.ipm.loop.kinks import Kinks
 from pmaxf.ipm.loop.regularised import RegularisedSystem
 from pmaxf.model.checks.optimality import FAR_COLUMN, FAR_ROW, TERMS
@@ -78,7 +78,7 @@ class Formulation:
             self._column_size += TERMS * terms
             gap_size += _GAP_TERMS * (magnitudes @ terms + self._at_stake * magnitudes.sum() / len(x))
         vectors = point.slack, point.room, point.y, kinks.low, kinks.high, self._deficit, self._row_size
-        figures = np.array(pairs.assess(*vectors, FAR_ROW))
+        figures = np.array(complementarity.assess(*vectors, FAR_ROW))
         cost, near_cost, gap, products = team.sum(figures[:4])
         primal, residual = team.max(figures[4:]).tolist()
         objective, gap, mu = kinks.offset + cost + x_cost, gap + x_gap, products / self._pair_count
@@ -96,14 +96,14 @@ class Formulation:
         floor = min(1e-3 * measure.gap, 1e-6) + 1e-13
         allowed_f = (0.05 * measure.dual + floor) * self._column_size
         allowed_g = (0.05 * measure.residual + floor) * self._row_size
-        return self._system.factor(pairs.diagonal(point.slack, point.room), allowed_f, allowed_g)
+        return self._system.factor(complementarity.diagonal(point.slack, point.room), allowed_f, allowed_g)
 
     def direction(self, point: Point, aim: np.ndarray | None = None, refine: bool = False) -> Direction:
         """The Newton step towards products of `aim`; by default zero, the predictor."""
         aim = self._no_aim if aim is None else aim
-        g = pairs.right_side(self._deficit, point.room, aim)
+        g = complementarity.right_side(self._deficit, point.room, aim)
         dx, dy = (self._system.solve if refine else self.kinks.solve)(self._dual_residual, g)
-        change, *used = pairs.slack_step(point.slack, point.room, aim, dy)
+        change, *used = complementarity.slack_step(point.slack, point.room, aim, dy)
         slack_used, room_used = self.team.max(np.array(used)).tolist()
         primal, dual = 1 / max(slack_used, 0.5), 1 / max(room_used, 0.5)
         if self._is_quadratic:
@@ -111,22 +111,22 @@ class Formulation:
         return Direction(dx, dy, change, aim, primal, dual)
 
     def mu_after(self, point: Point, step: Direction) -> float:
-        total = pairs.total_after(
+        total = complementarity.total_after(
             point.slack, point.room, step.change, step.dy, min(step.primal, 1.0), min(step.dual, 1.0)
         )
         return self.team.sum(total) / self._pair_count
 
     def corrector(self, point: Point, predictor: Direction, mu: float) -> Direction:
-        return self.direction(point, pairs.corrected_aim(predictor.change, predictor.dy, mu), refine=True)
+        return self.direction(point, complementarity.corrected_aim(predictor.change, predictor.dy, mu), refine=True)
 
     def recentred(self, point: Point, step: Direction, mu: float) -> Direction:
         primal, dual = (min(1.0, 1.5 * length + 0.1) for length in (step.primal, step.dual))
-        aim = pairs.recentred_aim(point.slack, point.room, step.change, step.dy, primal, dual, step.aim, mu)
+        aim = complementarity.recentred_aim(point.slack, point.room, step.change, step.dy, primal, dual, step.aim, mu)
         return self.direction(point, aim, refine=self._system.has_missed)  # the corrector has tried this factor
 
     def advance(self, point: Point, step: Direction, fraction: float) -> Point:
         """The next point. It takes over this point's pairs."""
         primal, dual = min(1.0, fraction * step.primal), min(1.0, fraction * step.dual)
-        pairs.advance(point.slack, point.room, step.change, step.dy, primal, dual)
-        y = pairs.duals(point.room, self.kinks.low, self.kinks.high, point.y + dual * step.dy)
+        complementarity.advance(point.slack, point.room, step.change, step.dy, primal, dual)
+        y = complementarity.duals(point.room, self.kinks.low, self.kinks.high, point.y + dual * step.dy)
         return Point(point.x + primal * step.dx, y, point.slack, point.room)

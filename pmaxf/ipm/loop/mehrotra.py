@@ -8,7 +8,7 @@ import numpy as np
 
 from pmaxf.ipm.loop.formulation import Direction, Formulation, Measure, Point
 from pmaxf.ipm.loop.kinks import Kinks
-from pmaxf.ipm.loop.start import starting_point
+from pmaxf.ipm.loop.starting_point import starting_point
 from pmaxf.ipm.solution import Solution
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Status

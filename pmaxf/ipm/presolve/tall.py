@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from pmaxf.ipm.presolve.dual import LEAST_COLUMNS, Dual, is_wide
+from pmaxf.ipm.presolve.dualise import LEAST_COLUMNS, Dual, is_wide
 from pmaxf.ipm.presolve.face import face_around, may_hold_a_line
 from pmaxf.ipm.presolve.propagation import settled_by_bounds
 from pmaxf.ipm.presolve.reductions import marks

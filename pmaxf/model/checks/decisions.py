@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pmaxf.model.budgets import NO_BUDGET, Budgets, checked_share
 from pmaxf.model.checks import optimality, proofs
+from pmaxf.model.decisions.budgets import NO_BUDGET, Budgets, checked_share
+from pmaxf.model.decisions.repairs import only_relaxing, with_bounds_as_rows, with_hard_groups
 from pmaxf.model.problem import Problem
-from pmaxf.model.relaxation import only_relaxing, with_bounds_as_rows, with_hard_groups
 from pmaxf.model.result import Result, Status
 from pmaxf.model.units import natural_units
 

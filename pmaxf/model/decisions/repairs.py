@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from pmaxf.errors import InputError
-from pmaxf.model.groups import check_labels, factorize
+from pmaxf.model.decisions.groups import check_labels, factorize
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Result, Status
 
