@@ -19,7 +19,7 @@ from sklearn.preprocessing import StandardScaler
 from benchmarks.harness import shared_folder
 from pmaxf.learn.margins import class_scores, true_margins
 from pmaxf.learn.tables.read import read_table
-from pmaxf.learn.tables.table import Options
+from pmaxf.learn.tables.table import TableOptions
 
 FILES = {
     "satimage": ("classification/satimage.scale.gz", "classification/satimage.scale.t.gz"),
@@ -129,4 +129,4 @@ def simulated_scores(points, classifiers=19, classes=3, seed=0):
 
 
 def _options(name):
-    return Options(header=True if name == "letter" else None)
+    return TableOptions(header=True if name == "letter" else None)

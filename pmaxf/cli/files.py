@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import pmaxf
 from pmaxf.cli.command import STOPPED_SHORT, InputFile, Outcome, OutputFile
-from pmaxf.cli.learn import export as learn_export
+from pmaxf.cli.learn import convert as learn_convert
 from pmaxf.cli.problem_options import add_problem, read_problem
 from pmaxf.cli.progress import with_activity_line
 from pmaxf.errors import InputError
@@ -132,13 +132,13 @@ def info(arguments: Namespace, team: Team) -> Outcome:
 def declare_convert(parser: ArgumentParser) -> None:
     add_problem(parser, "source")
     parser.add_argument("output", type=OutputFile, help="the file to write; its ending gives the format")
-    learn_export.declare_export(parser)
+    learn_convert.declare_export(parser)
     parser.set_defaults(run=convert, check=_check_output_format)
 
 
 @with_activity_line
 def convert(arguments: Namespace, team: Team) -> Outcome:
-    exported = learn_export.exported_problem(arguments, team)
+    exported = learn_convert.exported_problem(arguments, team)
     problem = exported or read_problem(arguments, team, "source")
     pmaxf.write(arguments.output, problem)
     return _written(arguments, problem.m, problem.n)

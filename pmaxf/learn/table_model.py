@@ -20,7 +20,7 @@ from pmaxf.learn.linear.consensus import ConsensusClassifier
 from pmaxf.learn.linear.estimator import LinearClassifier
 from pmaxf.learn.moments import mean_and_spread
 from pmaxf.learn.stored import Fields
-from pmaxf.learn.tables.table import Columns, Table, plain_labels
+from pmaxf.learn.tables.table import Columns, PointTable, plain_labels
 from pmaxf.parallel.team import Team
 
 
@@ -45,7 +45,9 @@ class TableModel:
         return cls(model, Columns((model.n_features_in_,), None if names is None else tuple(names)))
 
     @classmethod
-    def fit(cls, estimator: Any, table: Table, team: Team, standardize: bool = False, baseline_points: int = 0) -> Self:
+    def fit(
+        cls, estimator: Any, table: PointTable, team: Team, standardize: bool = False, baseline_points: int = 0
+    ) -> Self:
         """Fit a copy of `estimator`. Collective."""
         model = cls(clone(estimator).set_params(comm=team), table.columns)
         weight = np.ones(len(table)) if table.weight is None else table.weight

@@ -16,9 +16,9 @@ from pmaxf.errors import InputError
 from pmaxf.io.paths import PathLike, replacing
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Result
-from pmaxf.report.classifier import evaluation_sections
+from pmaxf.report.evaluation_sections import evaluation_sections
+from pmaxf.report.result_sections import result_sections
 from pmaxf.report.section import BLUE, RED, Section
-from pmaxf.report.solver import result_sections
 from pmaxf.report.tracks import prediction_sections
 from pmaxf.version import __version__
 

@@ -11,8 +11,8 @@ BLUE, RED, GREY = "#0072b2", "#d55e00", "#777777"
 # For each key of `Evaluation.extras`, a `module:function` under pmaxf.report that turns its value into Sections.
 EXTRAS = {
     "tracks": "tracks:track_sections",
-    "coefficients": "classifier:coefficient_sections",
-    "base_weights": "splice:base_weight_sections",
+    "coefficients": "evaluation_sections:coefficient_sections",
+    "base_weights": "base_weights:base_weight_sections",
 }
 
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.optimize import linprog
 
 import pmaxf
-from pmaxf.report.rows import row_sections
+from pmaxf.report.row_sections import row_sections
 from pmaxf.report.section import RED
 from tests.cli.running import run
 from tests.mpi import on_ranks, uneven_share

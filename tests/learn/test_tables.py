@@ -9,7 +9,7 @@ from sklearn.datasets import dump_svmlight_file
 
 from pmaxf import InputError
 from pmaxf.learn.tables.read import read_table
-from pmaxf.learn.tables.table import Options
+from pmaxf.learn.tables.table import TableOptions
 
 X = np.round(np.random.default_rng(0).normal(size=(30, 3)) * [1, 10, 100], 2)
 CODES = np.arange(30) % 3
@@ -123,7 +123,7 @@ def test_later_files_are_matched_to_the_training_columns(read):
 
 
 def test_options_give_columns_their_roles(read):
-    table = read("p,w,f,note,k\nA,2,0.5,hi,1\nB,0,1.5,ho,2\n", Options("last", "p", "2", ("note",)))
+    table = read("p,w,f,note,k\nA,2,0.5,hi,1\nB,0,1.5,ho,2\n", TableOptions("last", "p", "2", ("note",)))
     found = [part.tolist() for part in (table.X, table.labels, table.groups, table.weight)]
     assert found == [[[0.5], [1.5]], ["1", "2"], ["A", "B"], [2, 0]]
 
@@ -139,7 +139,7 @@ def test_libsvm(read, tmp_path, zero_based):
 
 
 def test_numeric_targets(read, tmp_path):
-    options = Options(numeric_labels=True)
+    options = TableOptions(numeric_labels=True)
     with h5py.File(tmp_path / "t.h5", "w") as file:
         file.update(X=[[1], [2]], y=[0.5, -3])
     texts = "x;y\n1;0,5\n2;-3\n", "0.5 1:1\n-3 1:2\n", (tmp_path / "t.h5").read_bytes()
@@ -256,7 +256,7 @@ def test_a_column_of_text_does_not_pass_for_the_labels_beside_likelier_ones(read
 
 def test_later_files_keep_the_training_groups(read):
     text = "a,site,label\n0.5,north,x\n1.5,south,y\n"
-    assert read(text, expected=read(text, Options(group="site")).columns).groups.tolist() == ["north", "south"]
+    assert read(text, expected=read(text, TableOptions(group="site")).columns).groups.tolist() == ["north", "south"]
 
 
 def test_numbered_headings_above_whole_numbers_are_a_header_if_the_labels_have_a_name(read):

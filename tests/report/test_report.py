@@ -8,8 +8,8 @@ import pmaxf
 from pmaxf.cli.main import main
 from pmaxf.learn.evaluation.measures import Prediction, assess
 from pmaxf.learn.model_file import save_evaluation
-from pmaxf.report.classifier import evaluation_sections
-from pmaxf.report.solver import result_sections
+from pmaxf.report.evaluation_sections import evaluation_sections
+from pmaxf.report.result_sections import result_sections
 from tests.learn.points import probabilities
 
 PROBLEM = pmaxf.Problem(np.random.default_rng(0).normal(size=(200, 3)) + 0.5, 1.0)

@@ -23,7 +23,7 @@ from pmaxf.learn.base import check_choice
 from pmaxf.learn.tables.delimited import read_cells
 from pmaxf.learn.tables.read import read_table
 from pmaxf.learn.tables.roles import LABEL_NAMES, Roles
-from pmaxf.learn.tables.table import Columns, Options, plain_labels
+from pmaxf.learn.tables.table import Columns, TableOptions, plain_labels
 from pmaxf.parallel.team import Team
 
 _LABELS = {"1": 1, "True": 1, "-1": -1, "−1": -1, "0": -1, "False": -1}
@@ -57,7 +57,7 @@ def read_windows(
     *paths: PathLike,
     labelled: bool = True,
     where: Mapping[str, object] | None = None,
-    options: Options = Options(),  # noqa: B008  it is frozen
+    options: TableOptions = TableOptions(),  # noqa: B008  it is frozen
     columns: Columns | None = None,
     kind: str = "acceptor",
 ) -> Windows:
@@ -113,7 +113,7 @@ def named_records(path: PathLike, where: Mapping[str, object]) -> Iterable[tuple
         raise InputError(f"No header in {path} has {shown}; the last one is {record.title!r}. Correct --where.")
 
 
-def _from_fasta(path: PathLike, labelled: bool, where: Mapping[str, object], options: Options) -> Windows:
+def _from_fasta(path: PathLike, labelled: bool, where: Mapping[str, object], options: TableOptions) -> Windows:
     names, headers, windows = zip(*named_records(path, where), strict=True)
 
     def values(key: str, example: str) -> list[str]:
@@ -129,7 +129,7 @@ def _from_fasta(path: PathLike, labelled: bool, where: Mapping[str, object], opt
         return Windows(_of_one_length(windows, places), y, np.array(names, object), groups)
 
 
-def _from_table(path: PathLike, labelled: bool, options: Options, columns: Columns | None, kind: str) -> Windows:
+def _from_table(path: PathLike, labelled: bool, options: TableOptions, columns: Columns | None, kind: str) -> Windows:
     if not h5py.is_hdf5(path):
         with naming(path):
             cells, roles, layout = read_cells(path, head := read_head(path), options, Team(), _HEADINGS)

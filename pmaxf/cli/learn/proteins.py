@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pmaxf
 from pmaxf.cli.command import STOPPED_SHORT, InputFile, Outcome, OutputFile
-from pmaxf.cli.learn import options
+from pmaxf.cli.learn import flags
 from pmaxf.errors import InputError
 
 if TYPE_CHECKING:
@@ -25,12 +25,12 @@ _MODEL: dict[str, dict[str, Any]] = {
         "choices": ("network", "mean", "none"),
         "help": "the second level: a network over neighbours, their running mean, or none",
     },
-    **{name: options.MODELS["consensus"][1][name] for name in ("method", "time_limit")},
-    "seed": {"type": options.at_least(0), "help": "the seed of the folds and of the networks"},
+    **{name: flags.MODELS["consensus"][1][name] for name in ("method", "time_limit")},
+    "seed": {"type": flags.at_least(0), "help": "the seed of the folds and of the networks"},
 }
 _NETWORKS = {
     "networks": {
-        "type": options.at_least(0),
+        "type": flags.at_least(0),
         "metavar": "N",
         "help": "window networks to train (default: 1; 0 if there are predictors' outputs but no profiles)",
     }
@@ -45,16 +45,16 @@ class _PredictorFile(InputFile):
 
 
 def declare_train(parser: ArgumentParser, task: str) -> None:
-    options.add_options(reading := parser.add_argument_group("reading"), _SELECT | _SKIP)
+    flags.add_options(reading := parser.add_argument_group("reading"), _SELECT | _SKIP)
     if task != "coil":
         _declare_predictors(reading)
     own = _MODEL | (_NETWORKS if task == "secondary" else {})
-    options.add_options(parser.add_argument_group("model"), own, "MembraneModel")  # all three have its defaults
-    options.add_validation_options(parser, "similar proteins share a fold")
+    flags.add_options(parser.add_argument_group("model"), own, "MembraneModel")  # all three have its defaults
+    flags.add_validation_options(parser, "similar proteins share a fold")
 
 
 def declare_use(group: Any, command: str) -> None:
-    options.add_options(group, _SELECT | _SKIP)
+    flags.add_options(group, _SELECT | _SKIP)
     _declare_predictors(group)
     if command == "predict":
         group.add_argument("--segments", type=OutputFile, metavar="FILE.gff3", help="write the segments too")
@@ -62,7 +62,7 @@ def declare_use(group: Any, command: str) -> None:
         group.add_argument("--plot", type=OutputFile, metavar="TRACKS.html", help=meaning)
     else:
         meaning = "the proteins that `pmaxf report` draws (default: eight, from best to worst)"
-        group.add_argument("--tracks", type=options.listed(str), default=(), metavar="NAME,…", help=meaning)
+        group.add_argument("--tracks", type=flags.listed(str), default=(), metavar="NAME,…", help=meaning)
         meaning = "leave out the proteins that are similar to any in this file, such as the training set; repeatable"
         group.add_argument("--drop-similar", type=InputFile, action="append", metavar="FILE", help=meaning)
 

@@ -1,4 +1,4 @@
-"""The tasks that fit numbers: quantile and robust. They read tables as `tables` does."""
+"""The tasks that fit numbers: quantile and robust. They read tables as `classification` does."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import pmaxf
 from pmaxf.cli.command import Outcome
-from pmaxf.cli.learn import options
-from pmaxf.cli.learn.tables import labelled_points, predict_files
+from pmaxf.cli.learn import flags
+from pmaxf.cli.learn.classification import labelled_points, predict_files
 from pmaxf.errors import InputError
 from pmaxf.io.text.terminal import aligned
 
@@ -21,11 +21,11 @@ _MOST_PRINTED = 30
 
 
 def declare_train(parser: ArgumentParser, task: str) -> None:
-    options.add_reading_options(parser.add_argument_group("reading"), training=True)
-    options.add_model_options(model := parser.add_argument_group("model"), task)
+    flags.add_reading_options(parser.add_argument_group("reading"), training=True)
+    flags.add_model_options(model := parser.add_argument_group("model"), task)
     if task == "robust":
         meaning = "the seed of the search (default: %(default)s)"
-        model.add_argument("--seed", type=options.at_least(0), default=0, help=meaning)
+        model.add_argument("--seed", type=flags.at_least(0), default=0, help=meaning)
 
 
 def declare_use(group: Any, command: str) -> None:
@@ -35,9 +35,9 @@ def declare_use(group: Any, command: str) -> None:
 def train(arguments: Namespace, team: Team) -> tuple[TableModel, Outcome]:
     from pmaxf.learn.table_model import TableModel
 
-    given = options.given_options(arguments.task, arguments)
+    given = flags.given_options(arguments.task, arguments)
     given |= {"random_state": arguments.seed} if "seed" in arguments else {}
-    estimator = getattr(pmaxf, options.MODELS[arguments.task][0])(**given, comm=team)
+    estimator = getattr(pmaxf, flags.MODELS[arguments.task][0])(**given, comm=team)
     table = labelled_points(arguments, arguments.files, None, team, numeric=True).table
     model, began = TableModel(estimator, table.columns), time.perf_counter()
     estimator.fit(model.features(table.X), table.labels, table.weight)

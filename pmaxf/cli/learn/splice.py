@@ -11,7 +11,7 @@ from itertools import tee
 from typing import TYPE_CHECKING, Any
 
 from pmaxf.cli.command import Outcome
-from pmaxf.cli.learn import options
+from pmaxf.cli.learn import flags
 from pmaxf.errors import InputError
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from pmaxf.bio.splice.read import Windows
     from pmaxf.parallel.team import Team
 
-_WORDS = options.listed(str)
+_WORDS = flags.listed(str)
 _MODEL: dict[str, dict[str, Any]] = {
     "features": {
         "type": _WORDS,
@@ -41,11 +41,11 @@ _BATCH = 10_000
 
 def declare_train(parser: ArgumentParser, task: str) -> None:
     reading = parser.add_argument_group("reading")
-    options.add_options(reading, {name: form for name, form in options.READING.items() if name != "weight"})
+    flags.add_options(reading, {name: form for name, form in flags.READING.items() if name != "weight"})
     _declare_where(reading)
-    options.add_options(model := parser.add_argument_group("model"), _MODEL, "SpliceClassifier")
+    flags.add_options(model := parser.add_argument_group("model"), _MODEL, "SpliceClassifier")
     model.add_argument("-C", "--C", type=float, help="the cost of a violation (default: chosen on held-out windows)")
-    options.add_validation_options(parser, "runs of neighbours, or by --group if given")
+    flags.add_validation_options(parser, "runs of neighbours, or by --group if given")
 
 
 def declare_use(group: Any, command: str) -> None:
@@ -180,7 +180,7 @@ def _windows(arguments: Namespace, model: SpliceClassifier | None = None, labell
         *arguments.files,
         labelled=labelled,
         where=_where(arguments),
-        options=options.reading_options(Namespace(**vars(arguments) | {"features": None})),
+        options=flags.reading_options(Namespace(**vars(arguments) | {"features": None})),
         columns=None if model is None else model.columns_,
         kind="donor" if is_donor else "acceptor",
     )

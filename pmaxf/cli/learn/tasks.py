@@ -28,9 +28,9 @@ class Task(NamedTuple):
 
 
 TASKS = {
-    "consensus": Task("tables", "combine the scores of several classifiers", ("ConsensusClassifier",)),
-    "maxf": Task("tables", "a linear classifier that minimises its errors", ("MaxFClassifier",)),
-    "svm": Task("tables", "a support vector machine", ("SVC",)),
+    "consensus": Task("classification", "combine the scores of several classifiers", ("ConsensusClassifier",)),
+    "maxf": Task("classification", "a linear classifier that minimises its errors", ("MaxFClassifier",)),
+    "svm": Task("classification", "a support vector machine", ("SVC",)),
     "quantile": Task("regression", "a linear fit to a quantile, such as the median", ("QuantileRegressor",)),
     "robust": Task("regression", "the linear fit with the most points within a threshold", ("MaxFRegressor",)),
     "membrane": Task("proteins", "the residues of a protein that lie in a membrane", ("MembraneModel",)),

@@ -16,7 +16,7 @@ from sklearn.utils import check_random_state
 from pmaxf.learn.base import Classifier, TrainingSet, check_choice, check_number
 from pmaxf.learn.calibration import CALIBRATION_POINTS, fit_sharpness
 from pmaxf.learn.inequalities import LinearForm, build_problem, linear_scores
-from pmaxf.learn.linear.fitting import METHODS, Fit, Fitter, Stage, fit_by_inequalities, fitting_sample
+from pmaxf.learn.linear.fitting import METHODS, Fit, FittedStage, Fitter, fit_by_inequalities, fitting_sample
 from pmaxf.learn.linear.logistic_rounds import calibrated_log_odds, has_few_points
 from pmaxf.learn.linear.penalty import Penalty
 from pmaxf.learn.margins import class_scores, true_margins
@@ -142,7 +142,7 @@ class LinearClassifier(Classifier):
         raise NotImplementedError
 
 
-def _sharpnesses(fitter: Fitter, stages: tuple[Stage, ...]) -> list[float]:
+def _sharpnesses(fitter: Fitter, stages: tuple[FittedStage, ...]) -> list[float]:
     """Each stage's own, or the one that best fits the labels of a sample. Collective.
 
     A fit to few points is too sure of their labels. The probabilities of a logistic fit, calibrated out of fold, then

@@ -46,7 +46,7 @@ _MOST_DEEP = 0.1  # of those misses may be half way to being set aside; overlapp
 _HARD = 1e8  # C is multiplied by this for a hard margin
 
 
-class Stage(NamedTuple):
+class FittedStage(NamedTuple):
     name: str
     """Of the method, as an evaluation's table shows it."""
     x: np.ndarray
@@ -56,8 +56,8 @@ class Stage(NamedTuple):
 
 class Fit(NamedTuple):
     status: Status
-    first: Stage
-    final: Stage
+    first: FittedStage
+    final: FittedStage
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class Fitter:
     def errors(self, margins: np.ndarray) -> float:
         return self.data.team.sum(float(self.data.weight @ (margins <= 0)))
 
-    def ended(self, first: Stage, final: Stage) -> Fit:
+    def ended(self, first: FittedStage, final: FittedStage) -> Fit:
         return Fit(Status.FEASIBLE if self.errors(self.margins(final.x)) else Status.OPTIMAL, first, final)
 
     def robust_guess(self, start: np.ndarray) -> np.ndarray:
@@ -145,12 +145,12 @@ def fit_by_inequalities(fitter: Fitter, method: str) -> Fit:
     """Collective."""
     problem = fitter.build(fitter.form, fitter.data)
     if method == "paper":
-        first = Stage("elastic LP", fitter.solve(elastic, problem).x)
+        first = FittedStage("elastic LP", fitter.solve(elastic, problem).x)
         result = fitter.solve(maxf, problem, method=method, start=first.x)
-        return Fit(result.status, first, Stage("MaxF (paper)", result.x))
+        return Fit(result.status, first, FittedStage("MaxF (paper)", result.x))
     rounds = _ElasticRounds(fitter, problem)
     least = fitter.least(rounds.penalised, None)
-    first = Stage("elastic stage" if np.isfinite(fitter.C) else "elastic LP", least.x)
+    first = FittedStage("elastic stage" if np.isfinite(fitter.C) else "elastic LP", least.x)
     if method == "elastic" or least.status == Status.TIME_LIMIT:
         return Fit(least.status, first, first)
     x = least.x
@@ -158,8 +158,8 @@ def fit_by_inequalities(fitter: Fitter, method: str) -> Fit:
         x = fitter.hard_margin(rounds.fewest_errors(x), rounds.lost_below)
     if method == "search":
         result = fitter.solve(maxf, problem, method=method, start=x)
-        return Fit(result.status, first, Stage("MaxF search", result.x))
-    return fitter.ended(first, first if x is least.x else Stage("MaxF rounds", x))
+        return Fit(result.status, first, FittedStage("MaxF search", result.x))
+    return fitter.ended(first, first if x is least.x else FittedStage("MaxF rounds", x))
 
 
 class _ElasticRounds:

@@ -18,7 +18,7 @@ from pmaxf.learn.base import TrainingSet
 from pmaxf.learn.calibration import CALIBRATION_POINTS, fit_sharpness
 from pmaxf.learn.evaluation.folds import held_out_weights
 from pmaxf.learn.evaluation.measures import mean_areas
-from pmaxf.learn.linear.fitting import HOPELESS_LOG_ODDS, POINTS_PER_UNKNOWN, Fit, Fitter, Stage, fitting_sample
+from pmaxf.learn.linear.fitting import HOPELESS_LOG_ODDS, POINTS_PER_UNKNOWN, Fit, FittedStage, Fitter, fitting_sample
 from pmaxf.learn.linear.quasi_newton import Minimum
 from pmaxf.learn.linear.smoothed import SmoothLoss
 from pmaxf.learn.margins import true_margins
@@ -79,7 +79,7 @@ def fit_logistic_rounds(fitter: Fitter) -> Fit:
     penalty = team.on_root(lambda: fitter.penalty.standardised(fitter.form, sample))
     stages = _stages(fitter := dataclasses.replace(fitter, penalty=penalty))
     logistic = next(stages)
-    first, xs = Stage("logistic stage", logistic.x), [logistic.x]
+    first, xs = FittedStage("logistic stage", logistic.x), [logistic.x]
     if logistic.status == Status.TIME_LIMIT:
         return Fit(logistic.status, first, first)
     if fitter.errors(fitter.margins(logistic.x)):
@@ -91,11 +91,11 @@ def fit_logistic_rounds(fitter: Fitter) -> Fit:
         unseen = _held_out(fitter, kept + 1)
         kept = _last_gain([seen, unseen], kept + 1)
         first = first._replace(sharpness=unseen.sharpness(0))
-        return fitter.ended(first, Stage("MaxF rounds", xs[kept], unseen.sharpness(kept)) if kept else first)
+        return fitter.ended(first, FittedStage("MaxF rounds", xs[kept], unseen.sharpness(kept)) if kept else first)
     x = fitter.hard_margin(xs[kept], HOPELESS_LOG_ODDS * penalty.excess(fitter.data.X))
     if x is not xs[kept] and not _Trial(fitter.data, [fitter.scores(x), seen.scores[kept]]).ranks_as_well(0, 1):
         x = xs[kept]
-    return fitter.ended(first, first if x is first.x else Stage("MaxF rounds", x))
+    return fitter.ended(first, first if x is first.x else FittedStage("MaxF rounds", x))
 
 
 def has_few_points(fitter: Fitter) -> bool:

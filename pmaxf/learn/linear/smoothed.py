@@ -32,7 +32,7 @@ _CURVATURE_POINTS = 1000
 _LOWEST_LOG_ODDS = -60.0  # keeps single precision clear of subnormal numbers, which are slow
 
 
-class _Block(NamedTuple):
+class _Batch(NamedTuple):
     at: slice
     X: Any
     own: np.ndarray
@@ -54,7 +54,7 @@ class SmoothLoss:
         for at in (slice(first, first + height) for first in range(0, len(data.y), height)):
             truth, excess = data.y[at], excess_of(self._sizes[at])
             own = truth * len(truth) + np.arange(len(truth))
-            self._blocks.append(_Block(at, data.X[at], own, np.flatnonzero(excess > 1), excess))
+            self._blocks.append(_Batch(at, data.X[at], own, np.flatnonzero(excess > 1), excess))
 
     def least_logistic(self, strength: float) -> Minimum:
         """The minimum of the logistic loss, with the penalty at this strength."""
@@ -85,7 +85,7 @@ class SmoothLoss:
             self.deadline,
         )
 
-    def _odds(self, x: np.ndarray) -> Iterator[tuple[_Block, np.ndarray, np.ndarray, np.ndarray]]:
+    def _odds(self, x: np.ndarray) -> Iterator[tuple[_Batch, np.ndarray, np.ndarray, np.ndarray]]:
         """For each block, the softmax's numerators (classes × points), its denominators, and log p."""
         form = self.form
         coefficients, biases = form.split(x)

@@ -9,9 +9,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from pmaxf.learn.linear.quasi_newton import Minimum
-from pmaxf.learn.svm.dual import Limits, Margins
 from pmaxf.learn.svm.solvers.coordinate import solve_coordinates
 from pmaxf.learn.svm.solvers.explicit_features import interior_cost
+from pmaxf.learn.svm.two_class import DualBox, SvmSettings
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Status
 from pmaxf.rows.matrix import stack
@@ -43,8 +43,11 @@ def _descend(A: Any, b: np.ndarray, weight: np.ndarray, q: np.ndarray, seed: int
     rows.data *= unit[rows.indices] / np.repeat(b[used], np.diff(rows.indptr))
     m, n = rows.shape
     patience = interior_cost(m, n, rows.nnz / m) if n <= _MOST_FACTORED else np.inf
-    limits, margins = Limits(_TOLERANCE, iterations=_MOST_SWEEPS, seed=seed), Margins(np.ones(m), (weight * b)[used])
-    found = solve_coordinates(rows, margins, limits, min(patience, nanoseconds), has_offset=False)
+    settings, box = (
+        SvmSettings(_TOLERANCE, iterations=_MOST_SWEEPS, seed=seed),
+        DualBox(np.ones(m), (weight * b)[used]),
+    )
+    found = solve_coordinates(rows, box, settings, min(patience, nanoseconds), has_offset=False)
     if not found.converged and patience < nanoseconds:
         return None
     stop = Status.ITERATION_LIMIT if found.iterations >= _MOST_SWEEPS else Status.TIME_LIMIT

@@ -23,11 +23,11 @@ from pmaxf.learn.base import Classifier, TrainingSet, check_choice, check_number
 from pmaxf.learn.inequalities import linear_scores
 from pmaxf.learn.stored import Fields
 from pmaxf.learn.svm import routes
-from pmaxf.learn.svm.dual import Limits, PairSolution
 from pmaxf.learn.svm.gram import ComputedGram, Gram, Points, StoredGram, called_gram, origin_for
-from pmaxf.learn.svm.kernels import Kernel, parse_kernel
-from pmaxf.learn.svm.pairs import Pairs, pair_sums, tally
+from pmaxf.learn.svm.kernel_functions import Kernel, parse_kernel
+from pmaxf.learn.svm.one_against_one import ClassPairs, pair_sums, tally
 from pmaxf.learn.svm.platt import fit_calibration
+from pmaxf.learn.svm.two_class import PairSolution, SvmSettings
 from pmaxf.parallel.team import Team
 from pmaxf.parallel.threads import core_share, thread_count, use_threads
 from pmaxf.rows.matrix import stack
@@ -106,13 +106,13 @@ class SVC(Classifier):
         team = data.team
         seed = 0 if self.random_state is None else int(check_random_state(self.random_state).randint(2**31))
         iterations = np.inf if self.max_iter == -1 else self.max_iter
-        limits = Limits(
+        settings = SvmSettings(
             self.tol, self.solver, iterations, 1e6 * self.cache_size, team.broadcast(seed), bool(self.verbose)
         )
-        self._solve(data, limits)
+        self._solve(data, settings)
         self.calibration_ = None
         if self.probability:
-            self.calibration_ = fit_calibration(data, partial(self._held_out, data, limits))
+            self.calibration_ = fit_calibration(data, partial(self._held_out, data, settings))
         if self.fit_status_:
             warnings.warn(
                 f"SVC stopped short of tol={self.tol:g}. Scale the features, lower C or raise max_iter.",
@@ -174,28 +174,28 @@ class SVC(Classifier):
         if not callable(self.kernel) and self.kernel != "precomputed":
             self._parsed(gamma=1.0)
 
-    def _solve(self, data: TrainingSet, limits: Limits) -> None:
+    def _solve(self, data: TrainingSet, settings: SvmSettings) -> None:
         with use_threads(core_share(data.team)):
-            pairs = Pairs(data if self.kernel == "linear" else _on_every_rank(data), self.C, limits)
-            self._keep(pairs, pairs.solve(self._route(pairs.data, limits, data.team), data.team))
+            pairs = ClassPairs(data if self.kernel == "linear" else _on_every_rank(data), self.C, settings)
+            self._keep(pairs, pairs.solve(self._route(pairs.data, settings, data.team), data.team))
 
-    def _held_out(self, data: TrainingSet, limits: Limits, weight: np.ndarray, held: np.ndarray) -> np.ndarray:
+    def _held_out(self, data: TrainingSet, settings: SvmSettings, weight: np.ndarray, held: np.ndarray) -> np.ndarray:
         """The pairs' decision values for the points `held`, from a fit with these weights. Collective."""
         other = copy.copy(self)
         other.__dict__.pop("feature_names_in_", None)
-        other._solve(replace(data, weight=weight), limits)
+        other._solve(replace(data, weight=weight), settings)
         return other._decide(data.X[held], lambda values: values)
 
     def _parsed(self, gamma: float) -> Kernel:
         return parse_kernel(str(self.kernel), self.degree, gamma, self.coef0)
 
-    def _route(self, data: TrainingSet, limits: Limits, team: Team) -> routes.Route:
+    def _route(self, data: TrainingSet, settings: SvmSettings, team: Team) -> routes.Route:
         if self.kernel == "linear":
-            return routes.LinearRoute(data.X, limits)
+            return routes.LinearRoute(data.X, settings)
         self.gamma_ = team.broadcast(_gamma(self.gamma, data))
         with team.together():
             gram, is_definite = self._training_gram(data.X)
-            return routes.KernelRoute(routes.stored_if_cheaper(gram, limits), is_definite, limits)
+            return routes.KernelRoute(routes.stored_if_cheaper(gram, settings), is_definite, settings)
 
     def _training_gram(self, X: Any) -> tuple[Gram, bool]:
         """The kernel matrix, and whether it may be positive semidefinite."""
@@ -210,7 +210,7 @@ class SVC(Classifier):
                 raise InputError("The kernel's values overflow; scale the features down, or lower gamma or degree.")
         return ComputedGram(kernel, points, points), kernel.is_definite
 
-    def _keep(self, pairs: Pairs, solutions: list[PairSolution]) -> None:
+    def _keep(self, pairs: ClassPairs, solutions: list[PairSolution]) -> None:
         data = pairs.data
         support, coefficients = pairs.dual_coefficients(solutions)
         sign = -1.0 if len(data.classes) == 2 else 1.0  # scikit-learn's second class is the positive one

@@ -11,8 +11,8 @@ import scipy.sparse as sp
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from pmaxf.errors import InputError
-from pmaxf.learn.svm import loops
-from pmaxf.learn.svm.kernels import Kernel
+from pmaxf.learn.svm import smo
+from pmaxf.learn.svm.kernel_functions import Kernel
 from pmaxf.parallel.threads import in_parts
 
 _TILE_SIDE = 256  # a square tile is half of a typical L2 cache
@@ -68,9 +68,9 @@ class Gram:
     def part(self, rows: Index, columns: Index) -> Gram:
         raise NotImplementedError
 
-    def square(self, rows: Index) -> loops.Block:
+    def square(self, rows: Index) -> smo.KernelRows:
         """The block that these rows form with themselves, as SMO reads it."""
-        return loops.whole_block(self.block(rows, rows))
+        return smo.all_rows_of(self.block(rows, rows))
 
     @property
     def lazy_rows(self) -> int:
@@ -132,14 +132,14 @@ class ComputedGram(Gram):
         is_square = rows is columns and self.left is self.right
         return ComputedGram(self.kernel, left, left if is_square else self.right[columns])
 
-    def square(self, rows: Index) -> loops.Block:
+    def square(self, rows: Index) -> smo.KernelRows:
         points = self.left[rows]
         if self.kernel.formula is None or (count := len(points)) > self.lazy_rows:
             return super().square(rows)
         slots = np.full(count + 1, -1)
         slots[-1] = 0
         diagonal, features = self.kernel.diagonal(points.squares), np.ascontiguousarray(points.matrix.T)
-        return loops.Block(np.empty((count, count)), slots, diagonal, features, points.squares, self.kernel.formula)
+        return smo.KernelRows(np.empty((count, count)), slots, diagonal, features, points.squares, self.kernel.formula)
 
     @property
     def lazy_rows(self) -> int:
@@ -160,7 +160,7 @@ class StoredGram(Gram):
         self.shape = len(self.rows), len(self.columns)
 
     def block(self, rows: Index, columns: Index) -> np.ndarray:
-        return loops.gather(self.matrix, self.rows[rows], self.columns[columns])
+        return smo.gather(self.matrix, self.rows[rows], self.columns[columns])
 
     def diagonal(self) -> np.ndarray:
         return self.matrix[self.rows, self.columns]

@@ -12,14 +12,14 @@ import numpy as np
 import scipy.sparse as sp
 
 from pmaxf.errors import InputError
-from pmaxf.learn.svm.dual import Limits, Margins, PairSolution
 from pmaxf.learn.svm.gram import ComputedGram, Gram, Index, Points, StoredGram, origin_for
-from pmaxf.learn.svm.kernels import Linear
+from pmaxf.learn.svm.kernel_functions import Linear
 from pmaxf.learn.svm.solvers.coordinate import solve_coordinates
 from pmaxf.learn.svm.solvers.decomposition import Decomposition
 from pmaxf.learn.svm.solvers.explicit_features import interior_cost, solve_interior
-from pmaxf.learn.svm.solvers.factor import factor, seems_low_rank
+from pmaxf.learn.svm.solvers.low_rank import factor, seems_low_rank
 from pmaxf.learn.svm.solvers.small import solve_small
+from pmaxf.learn.svm.two_class import DualBox, PairSolution, SvmSettings
 from pmaxf.parallel.team import Team, even_share
 from pmaxf.rows.matrix import stack
 
@@ -36,14 +36,14 @@ class LinearRoute:
     """Solves problems on some of this rank's rows of features."""
 
     X: Any
-    limits: Limits
+    settings: SvmSettings
 
-    def solve(self, rows: Index, margins: Margins, team: Team) -> PairSolution:
-        return _solve_linear(self.X if isinstance(rows, slice) else self.X[rows], margins, self.limits, team)
+    def solve(self, rows: Index, box: DualBox, team: Team) -> PairSolution:
+        return _solve_linear(self.X if isinstance(rows, slice) else self.X[rows], box, self.settings, team)
 
-    def solve_small(self, rows: np.ndarray, margins: Margins, edges: np.ndarray) -> list[PairSolution | None]:
+    def solve_small(self, rows: np.ndarray, box: DualBox, edges: np.ndarray) -> list[PairSolution | None]:
         gram, origin = _dot_products(self.X)
-        found = zip(solve_small(gram, rows, margins, edges, self.limits), pairwise(edges), strict=True)
+        found = zip(solve_small(gram, rows, box, edges, self.settings), pairwise(edges), strict=True)
         return [one and _with_normal(one, gram.left.matrix[rows[low:high]], origin) for one, (low, high) in found]
 
 
@@ -53,50 +53,50 @@ class KernelRoute:
 
     gram: Gram
     is_definite: bool
-    limits: Limits
+    settings: SvmSettings
 
-    def solve(self, rows: Index, margins: Margins, team: Team) -> PairSolution:
-        return _solve_kernel(self.gram.part(rows, rows), self.is_definite, margins, self.limits, team)
+    def solve(self, rows: Index, box: DualBox, team: Team) -> PairSolution:
+        return _solve_kernel(self.gram.part(rows, rows), self.is_definite, box, self.settings, team)
 
-    def solve_small(self, rows: np.ndarray, margins: Margins, edges: np.ndarray) -> list[PairSolution | None]:
-        return solve_small(self.gram, rows, margins, edges, self.limits)
+    def solve_small(self, rows: np.ndarray, box: DualBox, edges: np.ndarray) -> list[PairSolution | None]:
+        return solve_small(self.gram, rows, box, edges, self.settings)
 
 
 Route = LinearRoute | KernelRoute
 
 
-def _solve_linear(X: Any, margins: Margins, limits: Limits, team: Team) -> PairSolution:
+def _solve_linear(X: Any, box: DualBox, settings: SvmSettings, team: Team) -> PairSolution:
     """Each rank passes its own rows and gets their β. Collective."""
-    count, width = team.sum(len(margins)), X.shape[1]
+    count, width = team.sum(len(box)), X.shape[1]
     widest = max(count, _DISTRIBUTED_COLUMNS)
     if team.any(sp.issparse(X)):  # only the root factors, so that must not outlast a descent on all rows
         widest = min(_DISTRIBUTED_COLUMNS, int(np.cbrt(_FACTOR_WORK_PER_ENTRY * team.sum(X.size))))
     is_tall = width <= widest
-    if limits.solver == "interior" or (limits.solver == "auto" and team.size > 1 and is_tall):
-        return _solve_centred(X, margins, limits, team)
+    if settings.solver == "interior" or (settings.solver == "auto" and team.size > 1 and is_tall):
+        return _solve_centred(X, box, settings, team)
     if team.size > 1:
-        return _solve_on_root(X, margins, limits, team)
-    return _solve_alone(X, margins, limits)
+        return _solve_on_root(X, box, settings, team)
+    return _solve_alone(X, box, settings)
 
 
-def _solve_kernel(gram: Gram, is_definite: bool, margins: Margins, limits: Limits, team: Team) -> PairSolution:
+def _solve_kernel(gram: Gram, is_definite: bool, box: DualBox, settings: SvmSettings, team: Team) -> PairSolution:
     """Every rank passes all rows and gets all of β. Collective."""
-    count = len(margins)
+    count = len(box)
     highest = min(count, _MOST_ENTRIES * team.size // count, int(_MOST_ENTRIES**0.5))
-    if limits.solver == "interior":
-        if is_definite and (solution := _solve_factored(gram, highest, margins, limits, team)) is not None:
+    if settings.solver == "interior":
+        if is_definite and (solution := _solve_factored(gram, highest, box, settings, team)) is not None:
             return solution
         raise InputError(
             f"solver='interior' needs a positive semidefinite kernel of rank up to {highest:,}; use solver='auto'."
         )
-    decomposition, rank = Decomposition(gram, margins, limits, team), 64
-    while limits.solver == "auto" and is_definite and rank < 2 * highest:
+    decomposition, rank = Decomposition(gram, box, settings, team), 64
+    while settings.solver == "auto" and is_definite and rank < 2 * highest:
         tried = min(rank, highest)
         if (solution := decomposition.run(interior_cost(count, tried, tried) + count * tried**2 / 10)) is not None:
             return solution
         if team.broadcast(team.is_root and seems_low_rank(gram, tried)):
-            solution = _solve_factored(gram, min(2 * rank, highest), margins, limits, team)
-            if solution is not None and (solution.converged or limits.iterations < np.inf):
+            solution = _solve_factored(gram, min(2 * rank, highest), box, settings, team)
+            if solution is not None and (solution.converged or settings.iterations < np.inf):
                 return solution
             if solution is not None:
                 break
@@ -106,85 +106,85 @@ def _solve_kernel(gram: Gram, is_definite: bool, margins: Margins, limits: Limit
     return solution
 
 
-def stored_if_cheaper(gram: Gram, limits: Limits) -> Gram:
+def stored_if_cheaper(gram: Gram, settings: SvmSettings) -> Gram:
     """The whole matrix in memory, if it fits and its entries are too dear to compute twice."""
-    if gram.entry_cost > 8 and 8 * gram.shape[0] ** 2 <= limits.cache_bytes:
+    if gram.entry_cost > 8 and 8 * gram.shape[0] ** 2 <= settings.cache_bytes:
         return StoredGram(gram.block(slice(None), slice(None)))
     return gram
 
 
-def _solve_alone(X: Any, margins: Margins, limits: Limits) -> PairSolution:
+def _solve_alone(X: Any, box: DualBox, settings: SvmSettings) -> PairSolution:
     count, width = X.shape
     fill = X.size / (count * width)
     if sp.issparse(X) and fill >= 0.5:
         X, fill = X.toarray(), 1.0
     cost = interior_cost(count, width, fill * width) if width**2 <= _MOST_ENTRIES else np.inf
     patience = _MOST_PASSES * (X.size + 20 * count)
-    if limits.solver == "coordinate" or (limits.solver == "auto" and fill < (0.03 if count <= _FEW_ROWS else 0.5)):
-        rival = min(cost, interior_cost(count, count, count)) if limits.solver == "auto" else np.inf
-        solution = solve_coordinates(sp.csr_array(X), margins, limits, min(patience, 2 * rival))
-        is_too_large = min(count, width) ** 2 > _MOST_ENTRIES and not margins.is_hard
-        if solution.converged or solution.iterations >= limits.iterations or is_too_large:
+    if settings.solver == "coordinate" or (settings.solver == "auto" and fill < (0.03 if count <= _FEW_ROWS else 0.5)):
+        rival = min(cost, interior_cost(count, count, count)) if settings.solver == "auto" else np.inf
+        solution = solve_coordinates(sp.csr_array(X), box, settings, min(patience, 2 * rival))
+        is_too_large = min(count, width) ** 2 > _MOST_ENTRIES and not box.is_hard
+        if solution.converged or solution.iterations >= settings.iterations or is_too_large:
             return solution
-    is_wide = limits.solver == "decomposition" or width >= count or cost == np.inf
+    is_wide = settings.solver == "decomposition" or width >= count or cost == np.inf
     if is_wide or count <= max(_FEW_ROWS, 4 * width):
-        dual = _solve_by_dot_products(X, margins, limits, np.inf if is_wide else cost)
+        dual = _solve_by_dot_products(X, box, settings, np.inf if is_wide else cost)
         if dual is not None:
             return dual
-    solution = _solve_centred(X, margins, limits, Team())
-    if solution.converged or limits.iterations < np.inf:
+    solution = _solve_centred(X, box, settings, Team())
+    if solution.converged or settings.iterations < np.inf:
         return solution
-    return _solve_by_dot_products(X, margins, limits, 20 * cost) or solution
+    return _solve_by_dot_products(X, box, settings, 20 * cost) or solution
 
 
-def _solve_factored(gram: Gram, rank: int, margins: Margins, limits: Limits, team: Team) -> PairSolution | None:
+def _solve_factored(gram: Gram, rank: int, box: DualBox, settings: SvmSettings, team: Team) -> PairSolution | None:
     if (factored := factor(gram, rank, team)) is None:
         return None
-    share = even_share(len(margins), team.size, team.rank)
+    share = even_share(len(box), team.size, team.rank)
     features, error = factored
-    solution = solve_interior(features, Margins(margins.signs[share], margins.costs[share]), limits, team)
+    solution = solve_interior(features, DualBox(box.signs[share], box.costs[share]), settings, team)
     solution = replace(solution, beta=team.concatenate(solution.beta), normal=None, kernel_error=error)
-    if limits.iterations < np.inf or not solution.beta.any():
+    if settings.iterations < np.inf or not solution.beta.any():
         return solution
     # This model is β alone, which an interior point gives less exactly than w. A few dual steps make up for that.
-    polish = Decomposition(gram, margins, limits, team)
-    polish.beta = team.broadcast(_balanced(solution.beta, margins))
-    polish.g = margins.signs - team.concatenate(features @ team.sum(polish.beta[share] @ features))
-    polished = polish.run(interior_cost(len(margins), features.shape[1], features.shape[1]))
+    polish = Decomposition(gram, box, settings, team)
+    polish.beta = team.broadcast(_balanced(solution.beta, box))
+    polish.g = box.signs - team.concatenate(features @ team.sum(polish.beta[share] @ features))
+    polished = polish.run(interior_cost(len(box), features.shape[1], features.shape[1]))
     return (
         solution if polished is None else replace(solution, beta=polished.beta, offset=polished.offset, converged=True)
     )
 
 
-def _balanced(beta: np.ndarray, margins: Margins) -> np.ndarray:
+def _balanced(beta: np.ndarray, box: DualBox) -> np.ndarray:
     """β with a sum of zero. The excess is taken from the rows of its sign, first from those off their bounds."""
     excess = beta.sum()
     rows = np.flatnonzero(beta * excess > 0)
-    rows = rows[np.argsort(np.abs(beta[rows]) == margins.costs[rows], kind="stable")]
+    rows = rows[np.argsort(np.abs(beta[rows]) == box.costs[rows], kind="stable")]
     sizes, balanced = np.abs(beta[rows]), beta.copy()
     balanced[rows] -= np.sign(excess) * np.clip(abs(excess) - (sizes.cumsum() - sizes), 0, sizes)
     return balanced
 
 
-def _solve_centred(X: Any, margins: Margins, limits: Limits, team: Team) -> PairSolution:
+def _solve_centred(X: Any, box: DualBox, settings: SvmSettings, team: Team) -> PairSolution:
     """Features far from zero are nearly parallel to the offset's column, so such dense ones are centred first."""
     if not team.any(sp.issparse(X)):
         sample = X[:: 1 + len(X) // 1000].astype(np.float64)
         count, total, squares = (team.sum(value) for value in (len(sample), sample.sum(0), (sample**2).sum(0)))
         if np.any(total**2 > 0.99 * count * squares):
-            solution = solve_interior(X - total / count, margins, limits, team)
+            solution = solve_interior(X - total / count, box, settings, team)
             assert solution.normal is not None
             return replace(solution, offset=team.broadcast(solution.offset - solution.normal @ total / count))
-    return solve_interior(X, margins, limits, team)
+    return solve_interior(X, box, settings, team)
 
 
-def _solve_by_dot_products(X: Any, margins: Margins, limits: Limits, budget: float) -> PairSolution | None:
+def _solve_by_dot_products(X: Any, box: DualBox, settings: SvmSettings, budget: float) -> PairSolution | None:
     products, origin = _dot_products(X)
-    gram = stored_if_cheaper(products, limits)
+    gram = stored_if_cheaper(products, settings)
     if budget < np.inf:
-        solution = Decomposition(gram, margins, limits, Team()).run(budget)
+        solution = Decomposition(gram, box, settings, Team()).run(budget)
     else:
-        solution = _solve_kernel(gram, True, margins, limits, Team())
+        solution = _solve_kernel(gram, True, box, settings, Team())
     return solution and _with_normal(solution, products.left.matrix, origin)
 
 
@@ -198,10 +198,10 @@ def _with_normal(solution: PairSolution, points: Any, origin: np.ndarray | None)
     return replace(solution, normal=normal, offset=solution.offset - (0.0 if origin is None else normal @ origin))
 
 
-def _solve_on_root(X: Any, margins: Margins, limits: Limits, team: Team) -> PairSolution:
-    blocks, signs, costs = team.gather(X), team.gather(margins.signs), team.gather(margins.costs)
+def _solve_on_root(X: Any, box: DualBox, settings: SvmSettings, team: Team) -> PairSolution:
+    blocks, signs, costs = team.gather(X), team.gather(box.signs), team.gather(box.costs)
     solution = team.on_root(
-        lambda: _solve_linear(stack(blocks), Margins(np.concatenate(signs), np.concatenate(costs)), limits, Team())
+        lambda: _solve_linear(stack(blocks), DualBox(np.concatenate(signs), np.concatenate(costs)), settings, Team())
     )
-    first = team.sum_before(len(margins))
-    return replace(solution, beta=solution.beta[first : first + len(margins)])
+    first = team.sum_before(len(box))
+    return replace(solution, beta=solution.beta[first : first + len(box)])

@@ -12,7 +12,7 @@ from pmaxf.io.paths import PathLike
 from pmaxf.io.text.cells import cell_numbers, read_frame, refuse_summary
 from pmaxf.io.text.layout import FEWEST_NUMBERED, Layout
 from pmaxf.learn.tables.roles import LABEL_NAMES, Roles
-from pmaxf.learn.tables.table import Columns, Options, Table, plain_labels
+from pmaxf.learn.tables.table import Columns, PointTable, TableOptions, plain_labels
 from pmaxf.parallel.team import Team
 
 _MOST_CLASSES = 1000
@@ -20,8 +20,8 @@ _OTHERWISE = "skip the column with --ignore"
 
 
 def read_delimited(
-    path: PathLike, head: list[str], options: Options, expected: Columns | None, needs_labels: bool, team: Team
-) -> Table:
+    path: PathLike, head: list[str], options: TableOptions, expected: Columns | None, needs_labels: bool, team: Team
+) -> PointTable:
     """Collective."""
     frame, roles, layout = read_cells(path, head, options, team)
     roles.assign(options, expected, needs_labels, numbered=_counts_rows(frame[0], team))
@@ -35,7 +35,7 @@ def read_delimited(
 
 
 def read_cells(
-    path: PathLike, head: list[str], options: Options, team: Team, headings: tuple[str, ...] = ()
+    path: PathLike, head: list[str], options: TableOptions, team: Team, headings: tuple[str, ...] = ()
 ) -> tuple[pd.DataFrame, Roles, Layout]:
     """This rank's cells, indexed by line, with no role assigned yet. Only a header holds `headings`. Collective."""
     known = [*headings, *LABEL_NAMES[:-1], options.label, options.group, options.weight]
@@ -57,7 +57,7 @@ def _counts_rows(column: pd.Series, team: Team) -> bool:
     return total >= FEWEST_NUMBERED and any(team.all(column.empty or np.all(offsets == first)) for first in (0, 1))
 
 
-def _table(frame: pd.DataFrame, roles: Roles, layout: Layout) -> Table:
+def _table(frame: pd.DataFrame, roles: Roles, layout: Layout) -> PointTable:
     refuse_summary(frame)
     X = np.empty((len(roles.features), len(frame)))
     for row, at in zip(X, roles.features, strict=True):
@@ -70,7 +70,7 @@ def _table(frame: pd.DataFrame, roles: Roles, layout: Layout) -> Table:
         label=roles.name_of("label"),
         group=roles.name_of("group"),
     )
-    return Table(
+    return PointTable(
         np.ascontiguousarray(X.T),
         columns,
         frame.index.to_numpy(),

@@ -16,7 +16,7 @@ from pmaxf.io.hdf5.stored_matrix import Dense, open_matrix
 from pmaxf.io.paths import PathLike
 from pmaxf.io.text.cells import refuse_repeats
 from pmaxf.learn.base import first_non_finite
-from pmaxf.learn.tables.table import Columns, Options, Table, match_names, plain_labels
+from pmaxf.learn.tables.table import Columns, PointTable, TableOptions, match_names, plain_labels
 from pmaxf.parallel.memory import require_memory
 from pmaxf.parallel.team import Team, even_share
 
@@ -48,7 +48,7 @@ class _Scores:
         return np.ascontiguousarray(block, native(self.dataset)).reshape(len(block), self.shape[1] * self.shape[2])
 
 
-def read_hdf5(path: PathLike, options: Options, expected: Columns | None, team: Team) -> Table:
+def read_hdf5(path: PathLike, options: TableOptions, expected: Columns | None, team: Team) -> PointTable:
     """Collective."""
     with team.together(), reading(path) as file:
         matrix = _matrix(file, _datasets(file, options), expected)
@@ -73,7 +73,7 @@ def read_hdf5(path: PathLike, options: Options, expected: Columns | None, team: 
             X.shape[1] != expected.width or len({matrix.shape[1:], expected.shape} - {X.shape[1:]}) > 1
         ):
             raise InputError(f"Its points have shape {matrix.shape[1:]}, but the model takes {expected.shape}.")
-        table = Table(
+        table = PointTable(
             X,
             Columns(tuple(matrix.shape[1:]), None if names is None else tuple(names)),
             np.arange(rows.start, rows.stop),
@@ -86,7 +86,7 @@ def read_hdf5(path: PathLike, options: Options, expected: Columns | None, team: 
         return table
 
 
-def _datasets(file: h5py.File, options: Options) -> dict[str, Any]:
+def _datasets(file: h5py.File, options: TableOptions) -> dict[str, Any]:
     if str(kind := attribute(file, "format")).startswith("pmaxf"):
         raise InputError(f"It is a {kind} file, not a table; check the file names and their order.")
     found: dict[str, Any] = {}
@@ -139,7 +139,7 @@ def _text(dataset: h5py.Dataset | None, rows: slice) -> np.ndarray | None:
     return plain_labels(read_names(checked, rows))
 
 
-def _refuse_gaps(table: Table) -> None:
+def _refuse_gaps(table: PointTable) -> None:
     if (place := first_non_finite(table.X)) is not None:
         row, column, value = place
         raise InputError(f"X is {value} at {table.place(row)}, column {column}; fill it in or remove the row.")

@@ -16,7 +16,7 @@ from pmaxf.errors import InputError
 from pmaxf.io.paths import PathLike
 from pmaxf.io.text.cells import own_lines
 from pmaxf.io.text.compression import reading_text
-from pmaxf.learn.tables.table import Columns, Options, Table, plain_labels
+from pmaxf.learn.tables.table import Columns, PointTable, TableOptions, plain_labels
 from pmaxf.parallel.team import Team
 
 _LINE = re.compile(r"\s*([^\s:]+\s+)?((\d+|qid):[^\s:;]+(\s+|$))+")
@@ -33,7 +33,9 @@ def is_libsvm(head: list[str]) -> bool:
     return 2 * sum(bool(_LINE.fullmatch(line)) for line in lines) > len(lines)
 
 
-def read_libsvm(path: PathLike, options: Options, expected: Columns | None, is_training: bool, team: Team) -> Table:
+def read_libsvm(
+    path: PathLike, options: TableOptions, expected: Columns | None, is_training: bool, team: Team
+) -> PointTable:
     """Collective."""
     if options.label or options.weight or options.ignore or options.group not in (None, "qid"):
         raise InputError("A LIBSVM file has no columns to name; its label comes first, and its groups are qid:N.")
@@ -71,7 +73,9 @@ def read_libsvm(path: PathLike, options: Options, expected: Columns | None, is_t
         else _text(labels)
     )
     notes = ("feature 0 is not used, since training never saw it",) * has_unseen_zero
-    return Table(X, columns, lines, found if has_labels else None, _text(groups) if has_groups else None, notes=notes)
+    return PointTable(
+        X, columns, lines, found if has_labels else None, _text(groups) if has_groups else None, notes=notes
+    )
 
 
 def _text(values: list[str]) -> np.ndarray:

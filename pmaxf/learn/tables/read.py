@@ -17,7 +17,7 @@ from pmaxf.learn.base import encode_labels
 from pmaxf.learn.tables.delimited import read_delimited
 from pmaxf.learn.tables.hdf5 import read_hdf5
 from pmaxf.learn.tables.libsvm import is_libsvm, read_libsvm
-from pmaxf.learn.tables.table import BY_ROW, Columns, Options, Table, refuse_missing
+from pmaxf.learn.tables.table import BY_ROW, Columns, PointTable, TableOptions, refuse_missing
 from pmaxf.model.arrays import refuse
 from pmaxf.parallel.team import Team
 from pmaxf.rows.matrix import stack
@@ -27,13 +27,13 @@ _RARE = 8
 
 def read_table(
     path: PathLike,
-    options: Options = Options(),  # noqa: B008  it is frozen
+    options: TableOptions = TableOptions(),  # noqa: B008  it is frozen
     expected: Columns | None = None,
     *,
     labelled: bool = True,
     classes: np.ndarray | None = None,
     comm: object = None,
-) -> Table:
+) -> PointTable:
     """This rank's rows of a CSV, TSV, LIBSVM or HDF5 file, whose format is told from its contents. Collective.
 
     With `expected` the features are matched to those of training, and with `classes` any other label is refused.
@@ -57,8 +57,8 @@ def read_table(
 
 
 def read_tables(
-    paths: Sequence[PathLike], options: Options, expected: Columns | None, classes: np.ndarray | None, team: Team
-) -> tuple[Table, np.ndarray]:
+    paths: Sequence[PathLike], options: TableOptions, expected: Columns | None, classes: np.ndarray | None, team: Team
+) -> tuple[PointTable, np.ndarray]:
     """Labelled files as one table, with each of this rank's rows' number among all. The first sets the columns."""
     tables, numbers, before = [], [], 0
     for path in paths:
@@ -75,7 +75,7 @@ def read_tables(
     return dataclasses.replace(tables[0], **joined), np.concatenate(numbers)
 
 
-def _check_labelled(table: Table, classes: np.ndarray | None, team: Team) -> None:
+def _check_labelled(table: PointTable, classes: np.ndarray | None, team: Team) -> None:
     """Collective."""
     if table.labels is None:
         raise InputError("It has no labels; add them (in HDF5, as the dataset y).")
@@ -101,7 +101,7 @@ def _signs(labels: np.ndarray, counts: np.ndarray) -> list[str]:
     return [sign for sign in "-." if are_letters and _RARE * counts[labels == sign].sum() > counts.max()]
 
 
-def _check_rows(table: Table, classes: np.ndarray | None) -> None:
+def _check_rows(table: PointTable, classes: np.ndarray | None) -> None:
     assert table.labels is not None
     refuse_missing(table.groups, "group", table)
     if table.weight is not None:
@@ -115,7 +115,7 @@ def _check_rows(table: Table, classes: np.ndarray | None) -> None:
         )
 
 
-def _refuse_misspelt_labels(table: Table, labels: np.ndarray, codes: np.ndarray, counts: np.ndarray) -> None:
+def _refuse_misspelt_labels(table: PointTable, labels: np.ndarray, codes: np.ndarray, counts: np.ndarray) -> None:
     """A rare label that differs from a common word only in case, spaces or a full stop would become a class."""
     usual = dict[str, int]()
     for at in np.argsort(-counts):

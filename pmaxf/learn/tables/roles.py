@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from pmaxf.errors import InputError
 from pmaxf.io.text.layout import Layout
-from pmaxf.learn.tables.table import Columns, Options, match_names
+from pmaxf.learn.tables.table import Columns, TableOptions, match_names
 
 LABEL_NAMES = ("label", "labels", "class", "target", "y")
 _FEW_CLASSES = 20
@@ -39,7 +39,9 @@ class Roles:
     def name_of(self, role: str) -> str | None:
         return self.names[self.of.index(role)] if self.names and role in self.of else None
 
-    def assign(self, options: Options, expected: Columns | None, needs_labels: bool, numbered: bool = False) -> None:
+    def assign(
+        self, options: TableOptions, expected: Columns | None, needs_labels: bool, numbered: bool = False
+    ) -> None:
         """`numbered` says that the first column counts the rows. As a feature it would give away sorted labels."""
         self._has_targets = options.numeric_labels
         given = [(role, getattr(options, role)) for role in ("label", "group", "weight")]

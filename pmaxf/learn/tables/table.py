@@ -20,7 +20,7 @@ _WHOLE = re.compile(r"([+-]?\d{1,18})(?:[.,]0*)?")
 
 
 @dataclass(frozen=True)
-class Options:
+class TableOptions:
     """How to read a table. A column is given by its name or by its number from 1; None is left to detection."""
 
     label: str | None = None
@@ -58,7 +58,7 @@ class Columns:
 
 
 @dataclass(frozen=True)
-class Table:
+class PointTable:
     """This rank's rows of one file, or of several. Groups, ids and classes are text, as `plain_label` writes it."""
 
     X: Any
@@ -80,7 +80,7 @@ class Table:
     def place(self, position: int) -> str:
         return f"{self.unit} {self.lines[position]}"
 
-    def take(self, positions: np.ndarray) -> Table:
+    def take(self, positions: np.ndarray) -> PointTable:
         parts = {name: getattr(self, name) for name in BY_ROW}
         return dataclasses.replace(self, **{name: part[positions] for name, part in parts.items() if part is not None})
 
@@ -103,7 +103,7 @@ def plain_labels(values: Any) -> np.ndarray:
     return np.array([plain_label(value) for value in distinct], str)[codes]
 
 
-def refuse_missing(values: np.ndarray | None, what: str, table: Table, meant: Container[str] = ()) -> None:
+def refuse_missing(values: np.ndarray | None, what: str, table: PointTable, meant: Container[str] = ()) -> None:
     distinct = [] if values is None else pd.unique(values)
     if missing := [value for value in distinct if value.lower() in MISSING and value not in meant]:
         place = table.place(int(np.argmax(values == missing[0])))

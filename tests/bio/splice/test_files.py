@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pmaxf import InputError, read_windows
-from pmaxf.learn.tables.table import Options
+from pmaxf.learn.tables.table import TableOptions
 from tests.bio.splice.dna import labelled_windows
 
 X, Y = labelled_windows(8)
@@ -45,7 +45,7 @@ def test_names_groups_and_selection(tmp_path):
     (table := tmp_path / "a.tsv").write_text(FORMS["named.tsv"])
     (fasta := tmp_path / "a.fa").write_text(lines(">s{n} chr={n};label={y}\n{x}"))
     assert read_windows(table, fasta).names[[1, 9]].tolist() == ["site1", "s1"]
-    chosen = read_windows(fasta, where={"chr": [0, 2, 4], "label": 1}, options=Options(group="chr"))
+    chosen = read_windows(fasta, where={"chr": [0, 2, 4], "label": 1}, options=TableOptions(group="chr"))
     assert (chosen.X.tolist(), chosen.groups.tolist()) == ([X[0], X[4]], ["0", "4"])
     with pytest.raises(InputError, match=r"No header .* has chr=9"):
         read_windows(fasta, where={"chr": 9})

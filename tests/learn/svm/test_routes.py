@@ -4,11 +4,11 @@ import scipy.sparse as sp
 from sklearn import svm
 
 from pmaxf import SVC, InputError
-from pmaxf.learn.svm.dual import Limits, Margins
 from pmaxf.learn.svm.gram import ComputedGram, Points
-from pmaxf.learn.svm.kernels import Gaussian
+from pmaxf.learn.svm.kernel_functions import Gaussian
 from pmaxf.learn.svm.solvers.decomposition import Decomposition
-from pmaxf.learn.svm.solvers.newton import newton_step
+from pmaxf.learn.svm.solvers.newton_step import newton_step
+from pmaxf.learn.svm.two_class import DualBox, SvmSettings
 from pmaxf.parallel.team import Team
 from tests.learn.svm.oracle import assert_optimal, blobs, kernel_of
 from tests.mpi import on_ranks, uneven_share
@@ -52,9 +52,9 @@ def test_decomposition_reaches_the_optimum_of_a_large_c(count, width):
 
 def test_decomposition_finishes_soon_from_a_nearby_answer():
     X, y = blobs(5000, 2)
-    points, margins = Points.of(X, np.zeros(2)), Margins(2.0 * y - 1, np.ones(5000))
+    points, margins = Points.of(X, np.zeros(2)), DualBox(2.0 * y - 1, np.ones(5000))
     gram = ComputedGram(Gaussian(0.5), points, points)
-    rough, close = (Decomposition(gram, margins, Limits(tolerance), Team()) for tolerance in (1e-2, 1e-8))
+    rough, close = (Decomposition(gram, margins, SvmSettings(tolerance), Team()) for tolerance in (1e-2, 1e-8))
     rough.run()
     close.beta, close.g = rough.beta, rough.g
     assert close.run(budget=10 * rough.work).converged

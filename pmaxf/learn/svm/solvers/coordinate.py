@@ -11,48 +11,48 @@ from llvmlite import ir
 from numba import types, uint64
 from numba.extending import intrinsic
 
-from pmaxf.learn.svm.dual import Limits, Margins, PairSolution
+from pmaxf.learn.svm.two_class import DualBox, PairSolution, SvmSettings
 from pmaxf.parallel.compiled import kernel
 from pmaxf.parallel.team import Team
 from pmaxf.rows.matrix import Rows
 
 
-def solve_coordinates(X: Any, margins: Margins, limits: Limits, budget: float, has_offset: bool = True) -> PairSolution:
+def solve_coordinates(
+    X: Any, box: DualBox, settings: SvmSettings, budget: float, has_offset: bool = True
+) -> PairSolution:
     """Stops at the tolerance or after about `budget` nanoseconds."""
-    rows, count = Rows(X, Team()), len(margins)
+    rows, count = Rows(X, Team()), len(box)
     state = np.zeros((count, 5))  # β, y, low, high and ‖x‖² side by side, since rows are visited at random
-    state[:, 1], state[:, 2], state[:, 3] = margins.signs, margins.low, margins.high
+    state[:, 1], state[:, 2], state[:, 3] = box.signs, box.low, box.high
     _squared_norms(X.data, X.indptr, state[:, 4])
     penalty = 0.01 * has_offset * (np.median(state[:, 4]) or state[:, 4].mean() or 1.0)
     beta, x = state[:, 0], np.zeros(X.shape[1] + 1)
-    active, sweeps, violation, random = np.arange(count), 0, 2.0, np.random.default_rng(limits.seed)
+    active, sweeps, violation, random = np.arange(count), 0, 2.0, np.random.default_rng(settings.seed)
     while True:
-        target = max(violation / (10 if violation > 0.01 else 100), min(limits.tolerance / 2, violation / 10))
-        allowed = int(min(limits.iterations - sweeps, 100 + sweeps))
+        target = max(violation / (10 if violation > 0.01 else 100), min(settings.tolerance / 2, violation / 10))
+        allowed = int(min(settings.iterations - sweeps, 100 + sweeps))
         taken, visits = _sweep(
             X.data, X.indices, X.indptr, state, active, x, penalty, target, allowed, int(random.integers(2**62))
         )
         sweeps, budget = sweeps + taken, budget - (visits + count) * (15 + rows.entries_per_row)
-        excess = margins.signs - rows.dot(x[:-1]) - x[-1]
+        excess = box.signs - rows.dot(x[:-1]) - x[-1]
         # How steeply the dual improves along each coordinate, in the direction that its bounds allow.
-        slope = np.maximum(
-            np.where(beta < margins.high, excess, -np.inf), np.where(beta > margins.low, -excess, -np.inf)
-        )
+        slope = np.maximum(np.where(beta < box.high, excess, -np.inf), np.where(beta > box.low, -excess, -np.inf))
         imbalance = abs(beta.sum()) * has_offset
         violation = max(2 * slope.max(), imbalance * penalty)
-        gap = _relative_gap(margins, beta, excess, x, imbalance)
-        is_close = violation <= limits.tolerance or gap <= limits.tolerance / 10
-        converged = is_close and imbalance <= limits.tolerance * np.abs(beta).sum()
-        if converged or sweeps >= limits.iterations or budget < 0:
+        gap = _relative_gap(box, beta, excess, x, imbalance)
+        is_close = violation <= settings.tolerance or gap <= settings.tolerance / 10
+        converged = is_close and imbalance <= settings.tolerance * np.abs(beta).sum()
+        if converged or sweeps >= settings.iterations or budget < 0:
             return PairSolution(beta.copy(), float(x[-1]), "coordinate", sweeps, bool(converged), x[:-1])
         active = np.flatnonzero(slope > -violation)
 
 
-def _relative_gap(margins: Margins, beta: np.ndarray, excess: np.ndarray, x: np.ndarray, imbalance: float) -> float:
+def _relative_gap(box: DualBox, beta: np.ndarray, excess: np.ndarray, x: np.ndarray, imbalance: float) -> float:
     """A bound on how far the objective is from its minimum."""
-    if margins.is_hard:
+    if box.is_hard:
         return np.inf
-    loss = margins.costs @ np.maximum(margins.signs * excess, 0)
+    loss = box.costs @ np.maximum(box.signs * excess, 0)
     return (loss - beta @ excess + imbalance * (1 + abs(x[-1]))) / (loss + x[:-1] @ x[:-1] / 2)
 
 

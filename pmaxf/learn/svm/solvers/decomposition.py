@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from pmaxf.learn.svm import loops
-from pmaxf.learn.svm.dual import InseparableError, Limits, Margins, PairSolution
+from pmaxf.learn.svm import smo
 from pmaxf.learn.svm.gram import Gram
-from pmaxf.learn.svm.solvers.newton import newton_cost, newton_step
+from pmaxf.learn.svm.solvers.newton_step import newton_cost, newton_step
+from pmaxf.learn.svm.two_class import DualBox, InseparableError, PairSolution, SvmSettings
 from pmaxf.parallel.team import Team, even_share
 
 _WHOLE_ROWS = 400  # up to here, choosing rows costs more than computing the whole matrix
@@ -18,27 +18,27 @@ _ALONE = Team()
 class Decomposition:
     """Every rank holds all rows and takes the same steps; they share out the kernel values. Collective."""
 
-    def __init__(self, gram: Gram, margins: Margins, limits: Limits, team: Team) -> None:
-        self.gram, self.margins, self.limits, self.team = gram, margins, limits, team
-        self.beta, self.g = np.zeros(len(margins)), margins.signs.copy()
+    def __init__(self, gram: Gram, box: DualBox, settings: SvmSettings, team: Team) -> None:
+        self.gram, self.box, self.settings, self.team = gram, box, settings, team
+        self.beta, self.g = np.zeros(len(box)), box.signs.copy()
         self.steps = 0
         self.work = 0.0
         """Roughly the nanoseconds spent, counted rather than timed so that runs repeat."""
         self._violation, self._was_redundant = 2.0, False
         self._zigzag_steps, self._zigzag_work = 0, 0.0  # of SMO, since the last Newton step
-        self._most_rows = int(np.clip(np.sqrt(limits.cache_bytes / 8), 2048, loops.MOST_ROWS))
+        self._most_rows = int(np.clip(np.sqrt(settings.cache_bytes / 8), 2048, smo.MOST_ROWS))
         self._cache: _RowCache | None = None
 
     def run(self, budget: float = np.inf) -> PairSolution | None:
         """Continue until the answer is found, or return None once `work` passes `budget`."""
         while self.work <= budget:
             self._improve()
-            if self.margins.is_hard:
+            if self.box.is_hard:
                 self._rescale()
-            least, greatest = self.margins.offset_limits(self.beta, self.g, _ALONE)
+            least, greatest = self.box.offset_limits(self.beta, self.g, _ALONE)
             self._violation = least - greatest
-            converged = self._violation <= max(self.limits.tolerance, loops.ROUNDING * max(abs(least), abs(greatest)))
-            if converged or self.steps >= self.limits.iterations:
+            converged = self._violation <= max(self.settings.tolerance, smo.ROUNDING * max(abs(least), abs(greatest)))
+            if converged or self.steps >= self.settings.iterations:
                 return PairSolution(self.beta, (least + greatest) / 2, "decomposition", self.steps, converged)
         return None
 
@@ -51,7 +51,7 @@ class Decomposition:
             self.work += newton_cost(len(free))
             return
         rows, reduction = self.team.on_root(self._working_set)  # ties can sort differently on different processors
-        target = max(self.limits.tolerance * 0.9, self._violation * reduction)
+        target = max(self.settings.tolerance * 0.9, self._violation * reduction)
         beta, g, steps, work = self.team.on_root(lambda: self._optimize(rows, target))
         self.steps, self.work = self.steps + steps, self.work + work
         if reduction < _ROUGH or steps > 5 * len(rows):
@@ -71,27 +71,27 @@ class Decomposition:
         self.beta[rows] = beta
         if self._cache is None:
             share = even_share(count, self.team.size, self.team.rank)
-            self._cache = _RowCache(self.gram, share, self.limits.cache_bytes)
+            self._cache = _RowCache(self.gram, share, self.settings.cache_bytes)
         self.g -= self.team.concatenate(self._cache.times(rows[moved], change[moved], self._free()))
         self.g[rows] = g
         self.work += count * (20 + len(moved) * self.gram.entry_cost / 2)
 
     def _newton(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         K, beta, g = self.gram.block(rows, rows), self.beta[rows], self.g[rows]
-        moved = newton_step(K, beta, g, self.margins.low[rows], self.margins.high[rows])
+        moved = newton_step(K, beta, g, self.box.low[rows], self.box.high[rows])
         return moved, g - K @ (moved - beta)
 
     def _optimize(self, rows: np.ndarray, target: float) -> tuple[np.ndarray, np.ndarray, int, float]:
-        state = np.array([self.beta[rows], self.g[rows], self.margins.low[rows], self.margins.high[rows]])
-        limit = int(min(10 * len(rows) + 2000, self.limits.iterations - self.steps))
+        state = np.array([self.beta[rows], self.g[rows], self.box.low[rows], self.box.high[rows]])
+        limit = int(min(10 * len(rows) + 2000, self.settings.iterations - self.steps))
         block = self.gram.square(rows)
-        steps, work = loops.optimize(block, state, target, limit)
-        if steps == loops.UNBOUNDED:
+        steps, work = smo.optimize(block, state, target, limit)
+        if steps == smo.UNBOUNDED:
             raise InseparableError
         return state[0], state[1], steps, work + 50 * steps + block.slots[-1] * len(rows) * self.gram.entry_cost + 1e5
 
     def _free(self) -> np.ndarray:
-        return (self.beta > self.margins.low) & (self.beta < self.margins.high)
+        return (self.beta > self.box.low) & (self.beta < self.box.high)
 
     def _working_set(self) -> tuple[np.ndarray, float]:
         """The rows to optimise, and the factor by which their violation should fall.
@@ -103,10 +103,10 @@ class Decomposition:
         if count <= max(_WHOLE_ROWS, min(self.gram.lazy_rows, _LAZY_ROWS, self._most_rows)):
             return np.arange(count), 0.0
         if not self.beta.any():  # at the start all gradients tie, and the first rows may be of one kind
-            classes = (np.flatnonzero(self.margins.signs == sign) for sign in (1, -1))
+            classes = (np.flatnonzero(self.box.signs == sign) for sign in (1, -1))
             return np.concatenate([rows[:: 1 + len(rows) // 128] for rows in classes]), _ROUGH
-        rise = np.where(self.beta < self.margins.high, self.g, -np.inf)
-        fall = np.where(self.beta > self.margins.low, -self.g, -np.inf)
+        rise = np.where(self.beta < self.box.high, self.g, -np.inf)
+        fall = np.where(self.beta > self.box.low, -self.g, -np.inf)
         chosen = self._free()
         if is_complete := np.count_nonzero(chosen) <= self._most_rows - 512:
             middle = self.g[chosen].mean() if chosen.any() else (rise.max() - fall.max()) / 2
@@ -128,7 +128,7 @@ class Decomposition:
 
     def _rescale(self) -> None:
         """Move to the best multiple of β. If a hard margin is impossible, β then grows fast enough to show it."""
-        signs = self.margins.signs
+        signs = self.box.signs
         total, square, largest = self.team.on_root(
             lambda: (self.beta @ signs, self.beta @ (signs - self.g), self.gram.diagonal().max())
         )
@@ -160,7 +160,7 @@ class _RowCache:
     def _add_held(self, rows: np.ndarray, change: np.ndarray, out: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Add the cached rows' part of the product. Returns the other rows, and their changes."""
         slots = self.slots[rows]
-        loops.add_rows(self.values, slots, change, out)
+        smo.add_rows(self.values, slots, change, out)
         return rows[slots < 0], change[slots < 0]
 
     def _hold(self, rows: np.ndarray) -> None:

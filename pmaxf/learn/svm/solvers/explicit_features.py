@@ -7,7 +7,7 @@ import scipy.linalg
 import scipy.sparse as sp
 
 from pmaxf.ipm.solve import solve
-from pmaxf.learn.svm.dual import InseparableError, Limits, Margins, PairSolution
+from pmaxf.learn.svm.two_class import DualBox, InseparableError, PairSolution, SvmSettings
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Status
 from pmaxf.model.settings import Settings
@@ -24,41 +24,41 @@ def interior_cost(rows: int, columns: int, entries_per_row: float) -> float:
     return 15 * rows * entries_per_row + iterations * (4e5 + used * per_row + columns**3 / 60)
 
 
-def margin_problem(X: Any, margins: Margins, team: Team) -> Problem:
+def margin_problem(X: Any, box: DualBox, team: Team) -> Problem:
     """The rows y_i·(x_i·w + b) ≥ 1 in the unknowns (w, b). Collective."""
     if sp.issparse(X):
-        A = sp.hstack([X, sp.csr_array(np.ones((len(margins), 1), X.dtype))], format="csr")
-        A.data *= np.repeat(margins.signs.astype(X.dtype), np.diff(A.indptr))
+        A = sp.hstack([X, sp.csr_array(np.ones((len(box), 1), X.dtype))], format="csr")
+        A.data *= np.repeat(box.signs.astype(X.dtype), np.diff(A.indptr))
     else:
         A = np.empty((len(X), X.shape[1] + 1), X.dtype)
-        A[:, -1] = margins.signs
+        A[:, -1] = box.signs
         np.multiply(X, A[:, -1:].copy(), out=A[:, :-1])
-    return Problem(A, 1.0, weight=margins.costs, q=np.append(np.ones(X.shape[1]), 0.0), comm=team)
+    return Problem(A, 1.0, weight=box.costs, q=np.append(np.ones(X.shape[1]), 0.0), comm=team)
 
 
-def solve_interior(X: Any, margins: Margins, limits: Limits, team: Team) -> PairSolution:
+def solve_interior(X: Any, box: DualBox, settings: SvmSettings, team: Team) -> PairSolution:
     """Each rank passes its own rows and gets their β. Collective."""
-    problem = margin_problem(X, margins, team)
+    problem = margin_problem(X, box, team)
     result = solve(
         problem,
-        tolerance=float(np.clip(limits.tolerance / 1000, 1e-10, 1e-8)),
-        max_iterations=int(min(limits.iterations, Settings.max_iterations)),
+        tolerance=float(np.clip(settings.tolerance / 1000, 1e-10, 1e-8)),
+        max_iterations=int(min(settings.iterations, Settings.max_iterations)),
         backend="lapack",
-        seed=limits.seed,
+        seed=settings.seed,
         threads=thread_count(),
-        verbose=limits.verbose,
+        verbose=settings.verbose,
     )
     if result.status == Status.INFEASIBLE:
         raise InseparableError
     normal, offset = result.x[:-1], float(result.x[-1])
     converged = result.status == Status.OPTIMAL
-    beta = np.zeros(len(margins))
+    beta = np.zeros(len(box))
     if result.y is not None:
         slack = problem.rows.dot(result.x) - 1
-        beta = margins.signs * _support(problem.rows, result.y, slack, margins.costs, normal)
-        if converged and not team.any(((beta > margins.low) & (beta < margins.high)).any()):
+        beta = box.signs * _support(problem.rows, result.y, slack, box.costs, normal)
+        if converged and not team.any(((beta > box.low) & (beta < box.high)).any()):
             # With no row on the margin a range of offsets is optimal. Take its middle, as LIBSVM does.
-            offset = sum(margins.offset_limits(beta, offset - margins.signs * slack, team)) / 2
+            offset = sum(box.offset_limits(beta, offset - box.signs * slack, team)) / 2
     return PairSolution(beta, offset, "interior", len(result.history), converged, normal)
 
 

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from pmaxf.errors import InputError
-from pmaxf.learn.svm import loops
+from pmaxf.learn.svm import smo
 
 
 class Kernel:
@@ -34,7 +34,7 @@ class Kernel:
     def values(self, dots: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """k for a block of dot products, which it may overwrite, given the squared norms of its rows and columns."""
         assert self.formula is not None
-        loops.apply_formula(dots, left, right, self.formula)
+        smo.apply_formula(dots, left, right, self.formula)
         return dots
 
     def diagonal(self, squares: np.ndarray) -> np.ndarray:
@@ -89,7 +89,7 @@ class Gaussian(Kernel):
 
     @property
     def formula(self) -> tuple[int, float, float]:
-        return loops.GAUSSIAN, float(self.gamma), 0.0
+        return smo.GAUSSIAN, float(self.gamma), 0.0
 
     def diagonal(self, squares: np.ndarray) -> np.ndarray:
         return np.ones(len(squares))

@@ -9,22 +9,22 @@ import numpy as np
 
 from pmaxf.errors import InputError
 from pmaxf.learn.base import TrainingSet
-from pmaxf.learn.svm.dual import InseparableError, Limits, Margins, PairSolution
 from pmaxf.learn.svm.gram import Gram
 from pmaxf.learn.svm.routes import Route
 from pmaxf.learn.svm.solvers.small import are_small
+from pmaxf.learn.svm.two_class import DualBox, InseparableError, PairSolution, SvmSettings
 from pmaxf.parallel.compiled import kernel
 from pmaxf.parallel.team import Team
 
 
-class Pairs:
+class ClassPairs:
     """The pairs (i, j), i < j, of a training set's classes. Class i is the positive one, and its rows come first.
 
     Collective.
     """
 
-    def __init__(self, data: TrainingSet, C: float, limits: Limits) -> None:
-        self.data, self.C, self.limits = data, C, limits
+    def __init__(self, data: TrainingSet, C: float, settings: SvmSettings) -> None:
+        self.data, self.C, self.settings = data, C, settings
         self.pairs = list(combinations(range(len(data.classes)), 2))
         self._members = [np.flatnonzero((data.y == label) & (data.weight > 0)) for label in range(len(data.classes))]
         self._sizes = np.array([len(rows) for rows in self._members])
@@ -56,14 +56,14 @@ class Pairs:
         if (
             np.isinf(self.C)
             or not self._is_present.all()
-            or not are_small(len(self.data.y), len(self.pairs), self.limits)
+            or not are_small(len(self.data.y), len(self.pairs), self.settings)
         ):
             return [None] * len(self.pairs)
         rows = np.concatenate([self._members[label] for pair in self.pairs for label in pair])
         sizes = self._sizes[np.ravel(self.pairs)]
         signs = np.repeat(np.resize([1.0, -1.0], len(sizes)), sizes)
         edges = np.append(0, sizes.cumsum()[1::2])
-        return route.solve_small(rows, Margins(signs, self.C * self.data.weight[rows]), edges)
+        return route.solve_small(rows, DualBox(signs, self.C * self.data.weight[rows]), edges)
 
     def _solve(self, route: Route, i: int, j: int, team: Team) -> PairSolution:
         if not (self._is_present[i] and self._is_present[j]):  # a class without weight loses every vote
@@ -71,9 +71,9 @@ class Pairs:
             return PairSolution(np.empty(0), offset, "none", 0, True, np.zeros(self.data.X.shape[1]))
         rows = np.concatenate([self._members[i], self._members[j]])
         chosen = slice(None) if len(rows) == len(self.data.y) else rows  # all rows need no copy
-        margins = Margins(np.where(self.data.y[chosen] == i, 1.0, -1.0), self.C * self.data.weight[chosen])
+        box = DualBox(np.where(self.data.y[chosen] == i, 1.0, -1.0), self.C * self.data.weight[chosen])
         try:
-            solution = route.solve(chosen, margins, team)
+            solution = route.solve(chosen, box, team)
         except InseparableError:
             first, second = self.data.classes[[i, j]].tolist()
             raise InputError(

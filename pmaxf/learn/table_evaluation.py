@@ -13,7 +13,7 @@ from pmaxf.errors import InputError
 from pmaxf.learn.evaluation.folds import assign_folds
 from pmaxf.learn.evaluation.measures import Evaluation, Prediction, assess, mean_areas
 from pmaxf.learn.table_model import TableModel
-from pmaxf.learn.tables.table import Table
+from pmaxf.learn.tables.table import PointTable
 from pmaxf.parallel.team import Team
 
 
@@ -21,7 +21,7 @@ from pmaxf.parallel.team import Team
 class LabelledRows:
     """This rank's labelled rows, with their numbers among all, which keep folds the same on any number of ranks."""
 
-    table: Table
+    table: PointTable
     numbers: np.ndarray
     team: Team
 

@@ -26,7 +26,7 @@ _FREE_WORK = 20_000  # steps × rows that cost less than a call from Python
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
 
 
-class Block(NamedTuple):
+class KernelRows(NamedTuple):
     """A square kernel matrix whose rows are computed when they are first used."""
 
     values: np.ndarray
@@ -39,9 +39,9 @@ class Block(NamedTuple):
     formula: tuple[int, float, float]
 
 
-def whole_block(values: np.ndarray) -> Block:
+def all_rows_of(values: np.ndarray) -> KernelRows:
     slots = np.arange(len(values) + 1)
-    return Block(values, slots, values.diagonal().copy(), np.empty((0, 0)), np.empty(0), (0, 0.0, 0.0))
+    return KernelRows(values, slots, values.diagonal().copy(), np.empty((0, 0)), np.empty(0), (0, 0.0, 0.0))
 
 
 @kernel
@@ -93,7 +93,7 @@ def gather(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndar
 
 
 @kernel
-def optimize(K: Block, state: np.ndarray, tolerance: float, limit: int) -> tuple[int, int]:
+def optimize(K: KernelRows, state: np.ndarray, tolerance: float, limit: int) -> tuple[int, int]:
     """Take up to `limit` steps. `state` has the rows β, g, low and high, and is updated.
 
     Steps on all rows alternate with many cheaper ones on the rows that are still undecided.
@@ -123,7 +123,7 @@ def optimize(K: Block, state: np.ndarray, tolerance: float, limit: int) -> tuple
         slots, diagonal, own = np.empty(size, np.int64), np.empty(size), np.empty(size + 1, np.int64)
         for k in range(size):
             slots[k], diagonal[k], own[k] = K.slots[undecided[k]], K.diagonal[undecided[k]], k
-        inner = Block(gather(K.values, slots, undecided[:size]), own, diagonal, K.features, K.squares, K.formula)
+        inner = KernelRows(gather(K.values, slots, undecided[:size]), own, diagonal, K.features, K.squares, K.formula)
         part = gather(state, np.arange(4), undecided[:size])
         target = max(tolerance / 2, violation * (0.05 if violation > 0.02 else 0.002))
         taken, least, greatest = _take_steps(inner, part, target, min(limit - steps, 1000 + 50 * size))
@@ -137,7 +137,7 @@ def optimize(K: Block, state: np.ndarray, tolerance: float, limit: int) -> tuple
 
 
 @kernel
-def _take_steps(K: Block, state: np.ndarray, tolerance: float, limit: int) -> tuple[int, float, float]:
+def _take_steps(K: KernelRows, state: np.ndarray, tolerance: float, limit: int) -> tuple[int, float, float]:
     """Returns the steps taken, the largest g that can rise and the smallest that can fall."""
     count, diagonal = state.shape[1], K.diagonal
     beta, g, low, high = state[0], state[1], state[2], state[3]
@@ -182,7 +182,7 @@ def _take_steps(K: Block, state: np.ndarray, tolerance: float, limit: int) -> tu
 
 
 @kernel
-def _compute_row(K: Block, i: int) -> int:
+def _compute_row(K: KernelRows, i: int) -> int:
     slot = K.slots[i] = K.slots[-1]
     K.slots[-1] += 1
     row, features = K.values[slot], K.features

@@ -13,7 +13,7 @@ class InseparableError(Exception):
 
 
 @dataclass(frozen=True)
-class Margins:
+class DualBox:
     """Each row's sign y, ±1, and the cost of falling short of its margin. β = y∘α lies between `low` and `high`."""
 
     signs: np.ndarray
@@ -42,7 +42,7 @@ class Margins:
 
 
 @dataclass(frozen=True)
-class Limits:
+class SvmSettings:
     """What a solver may spend, and how close it must come."""
 
     tolerance: float

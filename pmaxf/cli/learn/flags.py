@@ -13,7 +13,7 @@ from pmaxf.errors import InputError
 from pmaxf.io.suffixes import check_hdf5_name
 
 if TYPE_CHECKING:
-    from pmaxf.learn.tables.table import Options
+    from pmaxf.learn.tables.table import TableOptions
 
 
 def listed(kind: Callable[[str], Any]) -> Callable[[str], tuple[Any, ...]]:
@@ -161,12 +161,12 @@ def check_validation(arguments: Namespace) -> None:
     check_hdf5_name(arguments.evaluation, "An evaluation")
 
 
-def reading_options(arguments: Namespace, numeric_labels: bool = False) -> Options:
-    from pmaxf.learn.tables.table import Options
+def reading_options(arguments: Namespace, numeric_labels: bool = False) -> TableOptions:
+    from pmaxf.learn.tables.table import TableOptions
 
     given: dict[str, Any] = {name: getattr(arguments, name, None) for name in (*READING, "features")}
     given["ignore"] = tuple(arguments.ignore or ())
-    return Options(**given, numeric_labels=numeric_labels)
+    return TableOptions(**given, numeric_labels=numeric_labels)
 
 
 def build_estimator(task: str, arguments: Namespace, classes: list[Any]) -> Any:

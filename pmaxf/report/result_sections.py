@@ -7,8 +7,8 @@ from matplotlib.ticker import MaxNLocator
 
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Result
-from pmaxf.report.classifier import coefficient_sections
-from pmaxf.report.rows import row_sections
+from pmaxf.report.evaluation_sections import coefficient_sections
+from pmaxf.report.row_sections import row_sections
 from pmaxf.report.section import GREY, Section, new_figure
 
 _RESIDUALS = {"primal_residual": "primal residual", "dual_residual": "dual residual", "gap": "gap"}

@@ -8,48 +8,48 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from pmaxf.cli.command import Outcome, OutputFile
-from pmaxf.cli.learn import options
+from pmaxf.cli.learn import flags
 from pmaxf.cli.learn.predictions import predictions_outcome
 from pmaxf.errors import InputError
 from pmaxf.io.suffixes import check_hdf5_name
 
 if TYPE_CHECKING:
+    from pmaxf.learn.table_evaluation import LabelledRows
     from pmaxf.learn.table_model import TableModel
-    from pmaxf.learn.tables.table import Table
-    from pmaxf.learn.validation import LabelledRows
+    from pmaxf.learn.tables.table import PointTable
     from pmaxf.model.log import Log
     from pmaxf.parallel.team import Team
 
 
 def declare_train(parser: ArgumentParser, task: str) -> None:
-    options.add_reading_options(parser.add_argument_group("reading"), training=True)
+    flags.add_reading_options(parser.add_argument_group("reading"), training=True)
     model = parser.add_argument_group("model")
-    options.add_model_options(model, task)
+    flags.add_model_options(model, task)
     meaning = "the cost of a violation; an inner cross-validation chooses among several"
-    model.add_argument("-C", "--C", type=options.listed(float), default=(), metavar="C,…", help=meaning)
+    model.add_argument("-C", "--C", type=flags.listed(float), default=(), metavar="C,…", help=meaning)
     if task == "svm":
         model.add_argument("--standardize", action="store_true", help="give every feature the same spread")
-    add, folds = parser.add_argument_group("validation").add_argument, options.at_least(2)
+    add, folds = parser.add_argument_group("validation").add_argument, flags.at_least(2)
     add("--folds", "--cv", type=folds, metavar="K", help="cross-validate too: stratified, and by --group if given")
     meaning = "the folds of the search for C (default: %(default)s)"
     add("--inner-folds", type=folds, default=3, metavar="K", help=meaning)
     add("--evaluation", type=OutputFile, metavar="FILE.h5", help="save the cross-validation for `pmaxf report`")
     meaning = "the seed of the folds and of the search (default: %(default)s)"
-    add("--seed", type=options.at_least(0), default=0, help=meaning)
+    add("--seed", type=flags.at_least(0), default=0, help=meaning)
     meaning = "the most points on which to fit the linear baselines; 0 for no baselines (default: %(default)s)"
-    add("--baseline-points", type=options.at_least(0), default=50_000, metavar="N", help=meaning)
+    add("--baseline-points", type=flags.at_least(0), default=50_000, metavar="N", help=meaning)
     parser.set_defaults(check=_check_training, standardize=False)
 
 
 def declare_use(group: Any, command: str) -> None:
-    options.add_reading_options(group, training=False)
+    flags.add_reading_options(group, training=False)
     if command == "predict":
         group.add_argument("--scores", action="store_true", help="add each class's probability, or an SVM's scores")
 
 
 def train(arguments: Namespace, team: Team) -> tuple[TableModel, Outcome]:
     from pmaxf.cli.learn.commands import evaluation_outcome
-    from pmaxf.learn.validation import Recipe, cross_validate
+    from pmaxf.learn.table_evaluation import Recipe, cross_validate
 
     log, points = _log(arguments, team), labelled_points(arguments, arguments.files, None, team)
     recipe = Recipe(
@@ -81,12 +81,12 @@ def predict(stored: Any, arguments: Namespace, team: Team) -> Outcome:
 
 
 def predict_files(
-    model: TableModel, columns_of: Callable[[Table], dict[str, Any]], arguments: Namespace, team: Team
+    model: TableModel, columns_of: Callable[[PointTable], dict[str, Any]], arguments: Namespace, team: Team
 ) -> Outcome:
     """Read each file, and hand over its rows' names with the columns that `columns_of` predicts. Collective."""
     from pmaxf.learn.tables.read import read_table
 
-    parts, reading = [], options.reading_options(arguments, model.is_regression)
+    parts, reading = [], flags.reading_options(arguments, model.is_regression)
     for path in arguments.files:
         table = read_table(path, reading, model.columns, labelled=False, comm=team)
         _log_notes(table, arguments, team)
@@ -97,8 +97,8 @@ def predict_files(
 
 
 def evaluate(stored: Any, arguments: Namespace, team: Team) -> Any:
+    from pmaxf.learn.table_evaluation import evaluate_model
     from pmaxf.learn.table_model import TableModel
-    from pmaxf.learn.validation import evaluate_model
 
     model = TableModel.of(stored)
     return evaluate_model(model, labelled_points(arguments, arguments.files, model, team))
@@ -108,11 +108,11 @@ def labelled_points(
     arguments: Namespace, paths: list[Any], model: TableModel | None, team: Team, numeric: bool = False
 ) -> LabelledRows:
     """Read the files for training or, with a model, for evaluating it. `numeric` labels are targets. Collective."""
+    from pmaxf.learn.table_evaluation import LabelledRows
     from pmaxf.learn.tables.read import read_tables
-    from pmaxf.learn.validation import LabelledRows
 
     columns, classes = None if model is None else model.columns, None if model is None or numeric else model.class_names
-    table, numbers = read_tables(paths, options.reading_options(arguments, numeric), columns, classes, team)
+    table, numbers = read_tables(paths, flags.reading_options(arguments, numeric), columns, classes, team)
     _log_notes(table, arguments, team)
     return LabelledRows(table, numbers, team)
 
@@ -131,7 +131,7 @@ def estimator_for(task: str, arguments: Namespace, points: LabelledRows) -> Any:
             f"The {width} columns of scores do not divide among the {len(classes)} classes; "
             "name the other columns with --ignore, or use them all with --coefficients full."
         )
-    return options.build_estimator(task, arguments, classes)
+    return flags.build_estimator(task, arguments, classes)
 
 
 def _check_training(arguments: Namespace) -> None:
@@ -161,7 +161,7 @@ def _training_outcome(model: TableModel, points: LabelledRows, seconds: float) -
     return Outcome(fields | {"seconds": seconds}, text, 3 * stopped_short)
 
 
-def _predicted_columns(model: TableModel, table: Table, with_scores: bool) -> dict[str, Any]:
+def _predicted_columns(model: TableModel, table: PointTable, with_scores: bool) -> dict[str, Any]:
     calls, decisions = model.calls_and_decisions(table.X)
     columns = {"prediction": model.class_names[calls]}
     if not with_scores:
@@ -180,6 +180,6 @@ def _log(arguments: Namespace, team: Team) -> Log:
     return Log(team.is_root and not arguments.quiet)
 
 
-def _log_notes(table: Table, arguments: Namespace, team: Team) -> None:
+def _log_notes(table: PointTable, arguments: Namespace, team: Team) -> None:
     for note in table.notes:
         _log(arguments, team).line(note)

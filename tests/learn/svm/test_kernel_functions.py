@@ -4,8 +4,8 @@ import scipy.sparse as sp
 
 from pmaxf import InputError
 from pmaxf.learn.svm.gram import ComputedGram, Points, StoredGram, origin_for
-from pmaxf.learn.svm.kernels import parse_kernel
-from pmaxf.learn.svm.solvers.factor import factor, seems_low_rank
+from pmaxf.learn.svm.kernel_functions import parse_kernel
+from pmaxf.learn.svm.solvers.low_rank import factor, seems_low_rank
 from pmaxf.parallel.team import Team
 from tests.learn.svm.oracle import kernel_of
 
