@@ -7,7 +7,7 @@ vertices for one that violates little enough weight. Each rank walks on its own 
 import numpy as np
 
 from pmaxf.decisions.stages import Stages
-from pmaxf.feasibility.search.moves.gathering import gathered
+from pmaxf.feasibility.gathering import gathered
 from pmaxf.feasibility.simplex.halfspaces import Halfspaces
 from pmaxf.feasibility.simplex.vertex import Simplex, pivot_work
 from pmaxf.feasibility.work import advance

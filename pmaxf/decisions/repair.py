@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from pmaxf.feasibility.counting import SAME_WEIGHT
-from pmaxf.feasibility.maxf import most_feasible
-from pmaxf.feasibility.search.budget import time_share
+from pmaxf.feasibility.maxf import judged_by_bound, most_feasible
+from pmaxf.feasibility.search.effort import time_share
 from pmaxf.ipm.driver import optimize, quick_units
 from pmaxf.ipm.solution import Solution
 from pmaxf.model.checks import optimality
@@ -112,10 +111,7 @@ def _report(
         violated &= stated.weights(1.0) < np.inf
     weight = problem.team.sum(float(stated.weights(1.0)[violated].sum()))
     if lower_bound is not None:
-        if status == Status.OPTIMAL and weight > lower_bound * (1 + SAME_WEIGHT):
-            status = Status.FEASIBLE
-        status = Status.INTERRUPTED if run.should_stop() == Status.INTERRUPTED else status
-        lower_bound = min(lower_bound, weight)
+        status, lower_bound = judged_by_bound(status, weight, lower_bound, run)
     own = problem.local_rows
     if details["bounds"]:  # the rows after the problem's own stand for its bounds
         is_relaxed = problem.team.concatenate(violated[own:])

@@ -8,7 +8,7 @@ import numpy as np
 from pmaxf.decisions.exchange import exchange, is_small
 from pmaxf.decisions.stages import Stages
 from pmaxf.feasibility.maxf import most_feasible
-from pmaxf.feasibility.search.budget import time_share
+from pmaxf.feasibility.search.effort import time_share
 from pmaxf.ipm import certificates
 from pmaxf.ipm.driver import minimiser, quick_units
 from pmaxf.model.decisions.budgets import Budgets, checked_share

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pmaxf.feasibility.conflicts.irreducible import ConflictFinder
-from pmaxf.feasibility.search.moves.gathering import gathered
-from pmaxf.feasibility.simplex.ranges import hopeless_rows
+from pmaxf.feasibility.decided_rows import hopeless_rows
+from pmaxf.feasibility.gathering import gathered
 from pmaxf.feasibility.work import in_step
 from pmaxf.ipm import certificates
 from pmaxf.ipm.conditioning import moved_to

@@ -1,4 +1,4 @@
-"""The violated weight of a point, in one pass over rows that may be streamed."""
+"""The violated weight of a point, in one pass over rows that may be streamed, and how two such weights compare."""
 
 from typing import NamedTuple
 
@@ -9,6 +9,11 @@ from pmaxf.model.problem import Problem
 
 SAME_WEIGHT = 1e-12
 """Two sums of weights that differ by this fraction differ only by rounding."""
+
+
+def is_at_most(weight: float, other: float) -> bool:
+    """Whether one sum of weights is no larger than another, but for rounding."""
+    return bool(weight <= other * (1 + SAME_WEIGHT))
 
 
 class Count(NamedTuple):

@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 
 from pmaxf.feasibility.centring import best_multiple, centre_and_gain
-from pmaxf.feasibility.counting import SAME_WEIGHT, count_violated
+from pmaxf.feasibility.counting import count_violated, is_at_most
 from pmaxf.feasibility.exact.prover import ProvingSearch
 from pmaxf.feasibility.residues import snapped_points
-from pmaxf.feasibility.search.budget import time_share
 from pmaxf.feasibility.search.condensed import CondensedSearch, is_too_tall
+from pmaxf.feasibility.search.effort import time_share
 from pmaxf.ipm.driver import optimize
 from pmaxf.ipm.solution import Solution
 from pmaxf.model.checks import optimality, proofs
@@ -56,13 +56,22 @@ def maxf(
         if start is not None and lower_bound == 0 < count.weight and not run.should_stop():
             with run.quietly():
                 lower_bound = _certified_bound(stated, run, optimize(stated, run, x))
-        weight, stopped = count.weight, run.should_stop()
-        if stopped == Status.INTERRUPTED or weight == np.inf:
-            status = stopped or Status.INACCURATE
-        else:
-            status = Status.OPTIMAL if weight <= lower_bound * (1 + SAME_WEIGHT) else Status.FEASIBLE
-        bound = min(lower_bound, weight)
-        return run.finish(problem, "maxf", status, violated, x=x, objective=weight, lower_bound=bound)
+        keeps_hard_rows = count.weight < np.inf
+        status = Status.OPTIMAL if keeps_hard_rows else run.should_stop() or Status.INACCURATE
+        status, lower_bound = judged_by_bound(status, count.weight, lower_bound, run)
+        return run.finish(problem, "maxf", status, violated, x=x, objective=count.weight, lower_bound=lower_bound)
+
+
+def judged_by_bound(status: Status, weight: float, lower_bound: float, run: Run) -> tuple[Status, float]:
+    """The status and the lower bound to report for a point that violates `weight`. Collective.
+
+    `status` is what the point deserves in other respects. It stays `optimal` only if the bound meets the weight.
+    """
+    if run.should_stop() == Status.INTERRUPTED:
+        status = Status.INTERRUPTED
+    elif status == Status.OPTIMAL and not is_at_most(weight, lower_bound):
+        status = Status.FEASIBLE
+    return status, min(lower_bound, weight)
 
 
 def most_feasible(problem: Problem, run: Run, start: np.ndarray | None) -> tuple[Solution, float]:

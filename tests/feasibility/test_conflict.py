@@ -5,7 +5,7 @@ import scipy.sparse as sp
 import pmaxf
 from benchmarks.search import random_system
 from pmaxf.feasibility.conflicts import irreducible
-from pmaxf.feasibility.simplex.ranges import hopeless_rows
+from pmaxf.feasibility.decided_rows import hopeless_rows
 from tests.feasibility.systems import assert_irreducible, can_hold, chains, labelled
 from tests.mpi import on_ranks, uneven_share
 from tests.streaming.blocks import streamed

@@ -7,8 +7,8 @@ import pytest
 import pmaxf
 from benchmarks.search import random_system
 from benchmarks.search_peers import big_m, recount, removal
-from pmaxf.feasibility.search import condensed, driver, own_copy, plan
-from pmaxf.feasibility.search.budget import Budget
+from pmaxf.feasibility.search import condensed, driver, own_copy, portfolio
+from pmaxf.feasibility.search.effort import Effort
 from pmaxf.feasibility.search.incumbent import Incumbent
 from pmaxf.feasibility.search.moves.annealing import Annealing
 from pmaxf.feasibility.work import SECOND, advance, interleave, repeated
@@ -20,7 +20,7 @@ from tests.mpi import on_ranks, uneven_share
 @pytest.fixture
 def short_search(monkeypatch):
     """For tests of what holds however little work is done."""
-    monkeypatch.setattr(plan, "MOST_WORK", 1.5e9)
+    monkeypatch.setattr(portfolio, "MOST_WORK", 1.5e9)
 
 
 def checked(problem, **settings):
@@ -110,8 +110,8 @@ def test_does_not_go_far_out_to_where_tolerances_excuse_equalities():
 
 @pytest.mark.parametrize("most_columns", [1000, 10], ids=["pivots", "interior point and patches"])
 def test_wide_systems_lose_one_row_for_each_chain(most_columns, monkeypatch):
-    monkeypatch.setattr(plan, "MOST_COLUMNS", most_columns)
-    monkeypatch.setattr(plan, "MOST_WORK", 2e10)
+    monkeypatch.setattr(portfolio, "MOST_COLUMNS", most_columns)
+    monkeypatch.setattr(portfolio, "MOST_WORK", 2e10)
     by_row, by_column = chains(3, 20)
     result = checked(pmaxf.Problem(**by_row, **by_column))
     assert (result.status, list(result.violated)) == ("optimal", [0, 20, 40])
@@ -156,17 +156,17 @@ def test_feasible_systems_without_an_inside_are_optimal(method):
 
 @pytest.mark.parametrize("settings", [{}, {"method": "paper"}, {"start": np.ones(30), "time_limit": 5}])
 def test_an_infeasible_system_has_a_bound_above_zero(settings, monkeypatch):
-    monkeypatch.setattr(plan.Plan, "rest", lambda *_: iter(()))  # as when time runs out before any packing
+    monkeypatch.setattr(portfolio.Portfolio, "rest", lambda *_: iter(()))  # as when time runs out before any packing
     weight = np.random.default_rng(0).uniform(2, 3, 3000)
     assert checked(pmaxf.Problem(labelled(3000, 30), 1.0, weight=weight), **settings).lower_bound >= 2
 
 
 def test_work_goes_on_only_while_its_gains_are_worth_it():
     def work_spent(gain_per_second):
-        budget, weight = Budget(opening=0.0), 1000.0
-        while not budget.is_spent(SECOND, 100 * SECOND):
-            budget.add(SECOND / 10, weight := weight * (1 - gain_per_second / 10), ends_opening=False)
-        return budget.work / SECOND
+        effort, weight = Effort(opening=0.0), 1000.0
+        while not effort.is_spent(SECOND, 100 * SECOND):
+            effort.add(SECOND / 10, weight := weight * (1 - gain_per_second / 10), ends_opening=False)
+        return effort.work / SECOND
 
     assert work_spent(1e-5) < 1.2 and work_spent(1e-2) > 99
 
@@ -180,7 +180,7 @@ def test_the_seed_fixes_the_answer_and_a_start_is_never_made_worse(monkeypatch, 
     problem = pmaxf.Problem(labelled(400, 25), 1.0)
     first = pmaxf.maxf(problem, seed=3)
     assert np.array_equal(first.x, pmaxf.maxf(problem, seed=3).x)
-    monkeypatch.setattr(plan, "MOST_WORK", 1e6)
+    monkeypatch.setattr(portfolio, "MOST_WORK", 1e6)
     assert pmaxf.maxf(problem, start=first).objective <= first.objective < pmaxf.maxf(problem).objective
 
 
@@ -235,7 +235,7 @@ def _on_each_rank(comm):
         own_copy.MOST_COPIED_ENTRIES = 0 if way == "split" else np.inf
         condensed.ROWS_PER_COLUMN = 0
         condensed.ENTRIES, condensed._ROUND_WORK = 5e4 if way == "condensed" else np.inf, 1e8
-        plan.MOST_WORK = 3e9 if way == "split" else 4e8
+        portfolio.MOST_WORK = 3e9 if way == "split" else 4e8
         share = uneven_share(comm, len(by_row["b"]))
         problem = pmaxf.Problem(**{name: rows[share] for name, rows in by_row.items()}, **by_column, comm=comm)
         result = pmaxf.maxf(problem)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pmaxf.feasibility.exact.relaxation import Packed
+from pmaxf.feasibility.exact.node_bound import Packed
 from pmaxf.parallel.team import Team
 
 MOST_WAITING = 4000

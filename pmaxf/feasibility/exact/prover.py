@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from pmaxf.feasibility.exact.tree import Tree
-from pmaxf.feasibility.search.budget import time_share
 from pmaxf.feasibility.search.driver import Search
-from pmaxf.feasibility.search.plan import Plan
+from pmaxf.feasibility.search.effort import time_share
+from pmaxf.feasibility.search.portfolio import Portfolio
 from pmaxf.feasibility.work import SECOND
 
 MOST_ENTRIES, MOST_SETUP = 1e7, 2e9  # of the dense tableau, and of its entries times its columns
@@ -27,7 +27,7 @@ class ProvingSearch(Search):
     def _search(self, origin: np.ndarray) -> None:
         run, problem = self.run, self.problem
         entries, is_exact = (problem.m + problem.n) * problem.n, run.settings.method == "exact"
-        has_all_rows = self._plan.best.problem.team.size == 1
+        has_all_rows = self._portfolio.best.problem.team.size == 1
         if not has_all_rows or entries > MOST_ENTRIES or entries * problem.n > MOST_SETUP:
             if is_exact:
                 run.mention("The system is too large for branch and cut, so the search runs alone.")
@@ -56,7 +56,7 @@ class ProvingSearch(Search):
         violated = self.problem.team.sum(int(best.violated.sum()))
         if best.is_proved or violated * n > _MOST_PACKED * SMALL_GAP:
             return False
-        self.make(Plan.bound)
+        self.make(Portfolio.bound)
         return violated * n * (1 - best.bound / best.weight) <= SMALL_GAP
 
     def _branch_and_cut(self, work: float) -> None:
@@ -78,7 +78,7 @@ class ProvingSearch(Search):
 
     @cached_property
     def _tree(self) -> Tree:
-        return Tree(self._plan, self.problem.team, self.run.state.get("tree"))
+        return Tree(self._portfolio, self.problem.team, self.run.state.get("tree"))
 
     def _record(self) -> None:
         if not self._is_branching:

@@ -6,8 +6,8 @@ import numpy as np
 
 from pmaxf.feasibility.exact.covering import DROPPED, FREE, KEPT, Covering
 from pmaxf.feasibility.exact.frontier import Frontier, Node
-from pmaxf.feasibility.exact.relaxation import NodeSolver, Relaxed
-from pmaxf.feasibility.search.plan import Plan
+from pmaxf.feasibility.exact.node_bound import NodeSolver, Relaxed
+from pmaxf.feasibility.search.portfolio import Portfolio
 from pmaxf.feasibility.simplex.vertex import Simplex
 from pmaxf.feasibility.work import CALL, Work, advance
 from pmaxf.parallel.team import Team
@@ -16,12 +16,12 @@ _LEAST_SHARE = 1e-6  # a smaller value in the LP's solution is a rounded zero
 
 
 class Tree:
-    """`plan` holds all rows on this rank, and a point that keeps the hard ones. `team` shares the nodes."""
+    """`portfolio` holds all rows on this rank, and a point that keeps the hard ones. `team` shares the nodes."""
 
-    def __init__(self, plan: Plan, team: Team, saved: dict[str, Any] | None) -> None:
-        self.plan, self.best, self.team = plan, plan.best, team
+    def __init__(self, portfolio: Portfolio, team: Team, saved: dict[str, Any] | None) -> None:
+        self.portfolio, self.best, self.team = portfolio, portfolio.best, team
         self.covering = Covering(self.best)
-        self.relaxation = NodeSolver(self.covering, plan.rng)
+        self.relaxation = NodeSolver(self.covering, portfolio.rng)
         self.frontier, self._meetings = Frontier(), 0
         self.closed = np.inf
         """No point in a node that this rank has closed violates less weight."""
@@ -82,8 +82,8 @@ class Tree:
     def _satisfy(self, rows: np.ndarray) -> Work:
         """Offer a point that satisfies these rows, and if that is better, what lies right beside it."""
         best, system, before = self.best, self.covering.system, self.best.weight
-        simplex = Simplex(system, best.x, self.plan.rng, best.tolerance)
+        simplex = Simplex(system, best.x, self.portfolio.rng, best.tolerance)
         yield from simplex.minimise(np.where(np.isinf(system.weight), np.inf, rows[self.covering.merged]))
         yield from best.offer_nearly(simplex.point(), simplex.violated_weight)
         if best.weight < before:
-            yield from self.plan.settle()
+            yield from self.portfolio.settle()

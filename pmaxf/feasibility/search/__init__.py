@@ -1,6 +1,6 @@
 """The local search for fewer violated rows than `centring` leaves. `maxf` calls it after the elastic LP.
 
-Start with `driver`, which runs the `moves` that `plan` chooses until the `budget` is spent. Every move offers its
+Start with `driver`, which runs the `moves` that `portfolio` chooses until the `effort` is spent. Every move offers its
 points to the `incumbent`. `condensed` runs the same search on weighted samples, when the rows are too many.
 
     weight    of a point: the total weight of the rows that it violates, which is the objective

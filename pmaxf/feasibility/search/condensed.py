@@ -14,12 +14,12 @@ import numpy as np
 
 from pmaxf.feasibility.centring import best_multiple, centre_and_gain
 from pmaxf.feasibility.counting import SAME_WEIGHT, Count, Counter, count_violated
-from pmaxf.feasibility.search.budget import Budget, has_time_limit, time_share
+from pmaxf.feasibility.decided_rows import hopeless_weight
 from pmaxf.feasibility.search.driver import Search
+from pmaxf.feasibility.search.effort import Effort, has_time_limit, time_share
 from pmaxf.feasibility.search.moves.ransac import are_mostly_two_sided
 from pmaxf.feasibility.search.nearness import nearness
-from pmaxf.feasibility.search.plan import Plan
-from pmaxf.feasibility.simplex.ranges import hopeless_weight
+from pmaxf.feasibility.search.portfolio import Portfolio
 from pmaxf.feasibility.work import SECOND, Work, limited, pass_work
 from pmaxf.model.checks.violation import violated_rows
 from pmaxf.model.problem import Problem
@@ -56,12 +56,12 @@ def _condensed_rows(problem: Problem) -> float:
     return max(ENTRIES / (row_entries + _ROW_ENTRIES), wanted, _LEAST_ROWS_PER_COLUMN * problem.n)
 
 
-def _opening(plan: Plan) -> Work:
-    return limited(plan.opening(plan.best.x), _MOST_OPENING_WORK)
+def _opening(portfolio: Portfolio) -> Work:
+    return limited(portfolio.opening(portfolio.best.x), _MOST_OPENING_WORK)
 
 
-def _rest(work: float, plan: Plan) -> Work:
-    return limited(plan.rest(plan.best.x), work)
+def _rest(work: float, portfolio: Portfolio) -> Work:
+    return limited(portfolio.rest(portfolio.best.x), work)
 
 
 class CondensedSearch:
@@ -79,9 +79,9 @@ class CondensedSearch:
     def sample(self) -> None:
         """Look for a plane that many ranges or equalities share."""
         if are_mostly_two_sided(self._sample):
-            x = self._move(self._sample, self.x, Plan.sample)
+            x = self._move(self._sample, self.x, Portfolio.sample)
             if not self.run.should_stop():
-                self._count(self._move(self._condense(x, _NARROW, _SETTLING_ROWS), x, Plan.settle))
+                self._count(self._move(self._condense(x, _NARROW, _SETTLING_ROWS), x, Portfolio.settle))
 
     def improve(self, origin: np.ndarray, bound: float) -> tuple[np.ndarray, float]:
         """The centred best point and the lower bound, from the elastic optimum or the user's start."""
@@ -114,7 +114,9 @@ class CondensedSearch:
         for number, power in enumerate([_BROAD] * _BROAD_ROUNDS + [_NARROW], 1):
             if self.run.should_stop():
                 break
-            found = self._move(self._condense(x, power, self._size), x, lambda plan: plan.descend(_SMOOTHING_WIDTH))
+            found = self._move(
+                self._condense(x, power, self._size), x, lambda portfolio: portfolio.descend(_SMOOTHING_WIDTH)
+            )
             if power == _BROAD and number > 1:
                 # The broad rounds have independent sampling errors, so their running mean is better than any one.
                 found = np.clip(x + (found - x) / number, self.problem.lower, self.problem.upper)
@@ -123,9 +125,9 @@ class CondensedSearch:
 
     def _close_in(self, bound: float) -> None:
         """Search around the best point until that stops paying. Under a time limit, the rounds grow longer."""
-        run, budget = self.run, Budget()
+        run, effort = self.run, Effort()
         work = _ROUND_WORK + pass_work(self.problem)
-        budget.add(work * _BROAD_ROUNDS, self.weight, ends_opening=False)
+        effort.add(work * _BROAD_ROUNDS, self.weight, ends_opening=False)
         for number in count(1):
             run.state |= {"rounds": self._rounds, "lower bound": bound}
             if self.weight <= bound * (1 + SAME_WEIGHT) or run.should_stop():
@@ -133,8 +135,8 @@ class CondensedSearch:
             share = number if has_time_limit(run) else 1
             part = self._condense(self.x, _NARROW, self._size)
             self._count(self._move(part, self.x, partial(_rest, share * work)))
-            budget.add(2 * work, self.weight, ends_opening=False)
-            if not has_time_limit(run) and (budget.last_gain < budget.work or number >= _MOST_ROUNDS):
+            effort.add(2 * work, self.weight, ends_opening=False)
+            if not has_time_limit(run) and (effort.last_gain < effort.work or number >= _MOST_ROUNDS):
                 return
 
     def _bound(self) -> float:
@@ -143,7 +145,7 @@ class CondensedSearch:
             return 0.0
         search = Search(self._plain, self.run, self.x)
         with self.run.quietly():
-            search.make(Plan.bound)
+            search.make(Portfolio.bound)
         return max(search.best.bound, hopeless_weight(self.problem, self.run.settings.tolerance))
 
     def _centre(self) -> None:
@@ -158,7 +160,7 @@ class CondensedSearch:
                 return
             failures.append(x)
 
-    def _move(self, part: Problem, x: np.ndarray, move: Callable[[Plan], Work]) -> np.ndarray:
+    def _move(self, part: Problem, x: np.ndarray, move: Callable[[Portfolio], Work]) -> np.ndarray:
         self._rounds += 1
         search = Search(part, self.run, x, seed=self._rounds)
         with self.run.quietly():

@@ -1,4 +1,4 @@
-"""`Search`: run the plan's moves on rows in memory until the count is proved, the work stops paying, or time is up.
+"""`Search`: run the moves on rows in memory until the count is proved, the work stops paying, or time is up.
 
 Where the rows fit, every rank searches its own copy from its own seed, and the best point is shared as it is found.
 """
@@ -11,12 +11,12 @@ from functools import cached_property
 import numpy as np
 
 from pmaxf.feasibility.centring import best_multiple, centre_and_gain
-from pmaxf.feasibility.search.budget import Budget, has_time_limit, time_share
+from pmaxf.feasibility.decided_rows import hopeless_weight
+from pmaxf.feasibility.search.effort import Effort, has_time_limit, time_share
 from pmaxf.feasibility.search.incumbent import Incumbent
 from pmaxf.feasibility.search.moves.ransac import are_mostly_two_sided
 from pmaxf.feasibility.search.own_copy import OwnCopy
-from pmaxf.feasibility.search.plan import Plan
-from pmaxf.feasibility.simplex.ranges import hopeless_weight
+from pmaxf.feasibility.search.portfolio import Portfolio
 from pmaxf.feasibility.work import CALL, SLICE, Work, advance
 from pmaxf.ipm.conditioning import has_distant_origin
 from pmaxf.model.problem import Problem
@@ -39,7 +39,7 @@ class Search:
     def sample(self) -> None:
         """Look for a plane that many ranges or equalities share. That is often done before an elastic LP would be."""
         if are_mostly_two_sided(self.problem):
-            self.make(Plan.sample)
+            self.make(Portfolio.sample)
 
     def improve(self, origin: np.ndarray, bound: float) -> tuple[np.ndarray, float]:
         """The centred best point and the lower bound, from the elastic optimum or the user's start and a known bound.
@@ -60,21 +60,21 @@ class Search:
         with time_share(run, _SEARCH_SHARE, needed_after=_CENTRING_ROUNDS * round_seconds + _CENTRING_SECONDS):
             if not best.is_proved and not run.should_stop():
                 best.shrink_if_distant()
-                if "_plan" in vars(self) and has_distant_origin(problem, best.units, best.x):
-                    del self._copy, self._plan  # to be made again, in variables that are shifted to the best point
+                if "_portfolio" in vars(self) and has_distant_origin(problem, best.units, best.x):
+                    del self._copy, self._portfolio  # to be made again, in variables that are shifted to the best point
                 self._search(self._copy.convert(origin))
         return centred if best.x is centred else centre_and_gain(problem, best.x, run), float(best.bound)
 
     def make(
         self,
-        move: Callable[[Plan], Work],
+        move: Callable[[Portfolio], Work],
         is_enough: Callable[[float, bool], bool] = lambda *_: False,
         phase: str = "search",
     ) -> None:
         """Run each rank's move to its end, or until `is_enough(work just done, whether it has ended)`."""
-        team, run, plan = self.problem.team, self.run, self._plan
+        team, run, portfolio = self.problem.team, self.run, self._portfolio
         self._copy.share()
-        stage, is_going = move(plan), True
+        stage, is_going = move(portfolio), True
         with run.phase(phase):
             while is_going and not self.best.is_proved and not run.should_stop():
                 done, ended = advance(stage, min(SLICE / 2, max(_SLICE_GROWTH * self._work, _FIRST_SLICE)))
@@ -90,10 +90,10 @@ class Search:
         return OwnCopy(self.best)
 
     @cached_property
-    def _plan(self) -> Plan:
+    def _portfolio(self) -> Portfolio:
         problem, run = self.problem, self.run
         resumed_at = int(run.state.get("budget", {}).get("work", 0))
-        return Plan(
+        return Portfolio(
             self._copy.best, np.random.default_rng([run.settings.seed, self._seed, resumed_at, problem.team.rank])
         )
 
@@ -103,19 +103,21 @@ class Search:
 
     def _open(self, origin: np.ndarray, uses_all_time: bool = True) -> None:
         if self.run.state.get("budget", {}).get("opening") is None:
-            self._spend(lambda plan: plan.opening(origin), np.inf, uses_all_time)
+            self._spend(lambda portfolio: portfolio.opening(origin), np.inf, uses_all_time)
 
     def _go_on(self, origin: np.ndarray, uses_all_time: bool = True) -> None:
-        self._spend(lambda plan: plan.rest(origin), self.problem.team.max(self._plan.least_work()), uses_all_time)
+        self._spend(
+            lambda portfolio: portfolio.rest(origin), self.problem.team.max(self._portfolio.least_work()), uses_all_time
+        )
 
-    def _spend(self, move: Callable[[Plan], Work], least: float, uses_all_time: bool) -> None:
-        """Make a move until the budget is spent or, if it `uses_all_time`, until a time limit."""
-        run, budget = self.run, Budget(**self.run.state.get("budget", {}))
+    def _spend(self, move: Callable[[Portfolio], Work], least: float, uses_all_time: bool) -> None:
+        """Make a move until the effort is spent or, if it `uses_all_time`, until a time limit."""
+        run, effort = self.run, Effort(**self.run.state.get("budget", {}))
 
         def is_spent(work: float = 0.0, ends_opening: bool = False) -> bool:
-            budget.add(work, self.best.weight, ends_opening)
-            run.state |= {"budget": asdict(budget), "lower bound": float(self.best.bound)}
-            return not (uses_all_time and has_time_limit(run)) and budget.is_spent(least, self._plan.most_work)
+            effort.add(work, self.best.weight, ends_opening)
+            run.state |= {"budget": asdict(effort), "lower bound": float(self.best.bound)}
+            return not (uses_all_time and has_time_limit(run)) and effort.is_spent(least, self._portfolio.most_work)
 
         if not is_spent():
             self.make(move, is_spent)

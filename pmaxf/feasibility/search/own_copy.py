@@ -9,8 +9,8 @@ from typing import cast
 import numpy as np
 
 from pmaxf.feasibility.counting import SAME_WEIGHT
+from pmaxf.feasibility.gathering import best_of_ranks, gathered
 from pmaxf.feasibility.search.incumbent import Incumbent
-from pmaxf.feasibility.search.moves.gathering import best_of_ranks, gathered
 from pmaxf.ipm.conditioning import Conditioned, has_distant_origin
 from pmaxf.parallel.memory import MOST_COPIED_ENTRIES
 

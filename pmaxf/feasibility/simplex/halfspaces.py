@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
+from pmaxf.feasibility.decided_rows import decided_rows
 from pmaxf.feasibility.simplex.pivots import Planes
-from pmaxf.feasibility.simplex.ranges import decided_rows
 from pmaxf.feasibility.work import CALL
 from pmaxf.model.checks.violation import violated_rows
 from pmaxf.model.problem import Problem

@@ -10,7 +10,7 @@ from benchmarks.search import random_system
 from pmaxf.feasibility.exact import frontier, prover
 from pmaxf.feasibility.exact.tree import Tree
 from pmaxf.feasibility.search.incumbent import Incumbent
-from pmaxf.feasibility.search.plan import Plan
+from pmaxf.feasibility.search.portfolio import Portfolio
 from pmaxf.feasibility.work import advance
 from pmaxf.model.run import Run, running
 from tests.feasibility.systems import labelled, mixed
@@ -28,12 +28,12 @@ def proved(problem, **settings):
 
 def tree_alone(problem, monkeypatch):
     """The bounds and best weight of a tree that starts from any point that keeps the hard rows, and gets no help."""
-    monkeypatch.setattr(Plan, "settle", lambda _: iter(()))
+    monkeypatch.setattr(Portfolio, "settle", lambda _: iter(()))
     stated = problem.without_objective(1.0)
     x = pmaxf.elastic(stated).x
     with running(stated, "maxf", None, None, {}) as run:
         best = Incumbent(stated, run, np.clip(x, stated.lower, stated.upper))
-        tree, bounds, open_nodes = Tree(Plan(best, np.random.default_rng(0)), stated.team, None), [], 1
+        tree, bounds, open_nodes = Tree(Portfolio(best, np.random.default_rng(0)), stated.team, None), [], 1
         while open_nodes:
             advance(tree.grow(), 1.0)
             bound, open_nodes = tree.meet()

@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
+from pmaxf.feasibility.gathering import gathered
 from pmaxf.feasibility.search.incumbent import Incumbent
-from pmaxf.feasibility.search.moves.gathering import gathered
 from pmaxf.feasibility.search.moves.vertices import Rebuild, VertexSearch
 from pmaxf.feasibility.search.nearness import nearness
 from pmaxf.feasibility.simplex.vertex import pivot_work

@@ -9,9 +9,9 @@ from itertools import count
 import numpy as np
 
 from pmaxf.feasibility.conflicts.packing import Packing
+from pmaxf.feasibility.gathering import best_of_ranks, gathered
 from pmaxf.feasibility.search.incumbent import Incumbent
 from pmaxf.feasibility.search.moves.bands import band_size
-from pmaxf.feasibility.search.moves.gathering import best_of_ranks, gathered
 from pmaxf.feasibility.search.moves.removal import remove
 from pmaxf.feasibility.search.moves.vertices import VertexSearch
 from pmaxf.feasibility.simplex.elastic_lp import InteriorLP

@@ -1,4 +1,4 @@
-"""`Plan`: the moves that a system's shape allows, their first shares of the work, and how much work it deserves.
+"""`Portfolio`: the moves that a system's shape allows, their first shares of the work, and how much work it deserves.
 
 Shape decides only what can run at all. Which moves then get the work is measured: see `work.interleave`.
 """
@@ -7,13 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
-from pmaxf.feasibility.search.budget import WORTH
+from pmaxf.feasibility.search.effort import WORTH
 from pmaxf.feasibility.search.incumbent import Incumbent
 from pmaxf.feasibility.search.moves.annealing import Annealing
 from pmaxf.feasibility.search.moves.bands import BandSearch, band_size
 from pmaxf.feasibility.search.moves.many_columns import InteriorSearch
 from pmaxf.feasibility.search.moves.ransac import SampledStarts
-from pmaxf.feasibility.search.moves.smooth_search import WIDTH, SmoothSearch
+from pmaxf.feasibility.search.moves.smoothing import WIDTH, SmoothSearch
 from pmaxf.feasibility.search.moves.vertices import VertexSearch
 from pmaxf.feasibility.simplex.vertex import MOST_COLUMNS
 from pmaxf.feasibility.work import SECOND, Stage, Work, interleave
@@ -32,7 +32,7 @@ _SMOOTHING_ENTRIES = 30_000  # with fewer, a descent's Python costs more than a 
 _ANNEALING_SHARE, _SAMPLING_SHARE, _SMOOTHING_SHARE, _TALL_SMOOTHING_SHARE = 4.0, 0.2, 1.0, 3.0
 
 
-class Plan:
+class Portfolio:
     """Its stages are collective over the incumbent's team. `rng` differs between ranks."""
 
     def __init__(self, best: Incumbent, rng: np.random.Generator) -> None:

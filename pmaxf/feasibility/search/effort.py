@@ -1,4 +1,4 @@
-"""When a stage ends: by its share of a time limit or, without one, by a `Budget` of work."""
+"""When a stage ends: by its share of a time limit or, without one, by a `Effort` of work."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,7 +31,7 @@ def time_share(run: Run, share: float, needed_after: float = float("inf")) -> It
 
 
 @dataclass
-class Budget:
+class Effort:
     """The work done and what it has gained: plain numbers, the same on all ranks, which a checkpoint saves."""
 
     work: float = 0.0

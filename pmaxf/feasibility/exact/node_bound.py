@@ -50,7 +50,7 @@ class Relaxed:
     work: float
 
 
-class _Rows(NamedTuple):
+class _NodeRows(NamedTuple):
     """The rows as one node sees them: sign·g·x ≥ limit. Weights are in the LP's unit."""
 
     sign: np.ndarray
@@ -85,7 +85,7 @@ class NodeSolver:
         covering, paid = self.covering, self.covering.paid(decisions)
         is_free, is_dropped = decisions == FREE, decisions == DROPPED
         sign = np.where(is_dropped, -1.0, 1.0)
-        rows = _Rows(
+        rows = _NodeRows(
             sign=sign,
             limit=sign * covering.h - covering.excuse,
             room=np.where(is_free, self._weight, np.where(is_dropped, 0.0, np.inf)),
@@ -119,7 +119,7 @@ class NodeSolver:
             return False
         return rounds < least_rounds or _is_closing_in(sizes, enough)
 
-    def _pack(self, rows: _Rows, new: Packed, most_pivots: int) -> float:
+    def _pack(self, rows: _NodeRows, new: Packed, most_pivots: int) -> float:
         lp = self._lp
         size = packing_lp.pack(lp, rows.room, new.conflicts, new.amounts, rows.enough, most_pivots, rows.shares)
         slots, conflicts, pivots = lp.counts.tolist()
@@ -127,7 +127,7 @@ class NodeSolver:
         lp.counts[packing_lp.PIVOTS] = 0
         return size
 
-    def _start_walk(self, rows: _Rows) -> bool:
+    def _start_walk(self, rows: _NodeRows) -> bool:
         """Go to a conflict, if there is any: one that is left after rounding the LP's solution, or else a cheap one."""
         price = self._rounded(rows.shares, rows.enough)
         if self._find_conflict(rows, price):
@@ -143,7 +143,7 @@ class NodeSolver:
         price[rows[np.cumsum(self._weight[rows]) <= affordable]] = np.inf
         return price
 
-    def _find_conflict(self, rows: _Rows, price: np.ndarray) -> bool:
+    def _find_conflict(self, rows: _NodeRows, price: np.ndarray) -> bool:
         covering, draws = self.covering, self._draws()
         limit = rows.limit - (_MARGIN - 1) * covering.excuse
         self._work += self._start_work
