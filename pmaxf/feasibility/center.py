@@ -11,7 +11,7 @@ from pmaxf.ipm import certificates
 from pmaxf.ipm.conditioning import Conditioned
 from pmaxf.ipm.driver import minimiser, optimize, quick_units
 from pmaxf.ipm.solution import Solution
-from pmaxf.model.checks import centrality, optimality
+from pmaxf.model.checks import centrality, limits, primal
 from pmaxf.model.checks.violation import shortfall
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Result, Status
@@ -46,7 +46,7 @@ def center(
 
             def beyond(block: Problem) -> np.ndarray:
                 values = block.rows.dot(x) if activity is None else activity
-                return optimality.violated_beyond(block, units, x, values, tolerance)
+                return primal.violated_beyond(block, units, x, values, tolerance)
 
             violated = region.by_row(beyond, 0 if status == Status.OPTIMAL else None)
             value = centrality.log_slacks(region, x, activity) if found.objective is None else found.objective
@@ -108,7 +108,7 @@ def _has_tiny_slacks(region: Problem, units: Units, x: np.ndarray, activity: np.
     """Whether many limits are so near x, beside its size, that only from there can they be told from tight ones."""
     size = 1 + np.abs(x / units.column).max()
     of_rows, of_bounds = (
-        np.count_nonzero((slack > optimality.ROW_ROUNDING * unit) & (slack < optimality.TINY_SLACK * size * unit))
+        np.count_nonzero((slack > limits.ROW_ROUNDING * unit) & (slack < limits.TINY_SLACK * size * unit))
         for slack, unit in (
             (-shortfall(region, activity), units.row),
             (np.minimum(x - region.lower, region.upper - x), units.column),
@@ -120,7 +120,7 @@ def _has_tiny_slacks(region: Problem, units: Units, x: np.ndarray, activity: np.
 def _feasible_point(region: Problem, units: Units, run: Run, start: np.ndarray | None) -> Solution:
     if start is not None:
         activity = region.rows.dot(start)
-        if optimality.primal_error(region, units, start, activity) <= run.settings.tolerance:
+        if primal.primal_error(region, units, start, activity) <= run.settings.tolerance:
             return Solution(Status.OPTIMAL, start, activity=activity)
     return optimize(region, run, start, units)
 
@@ -135,6 +135,6 @@ def _checked(
     z = centrality.barrier_duals(x, region.lower, region.upper, balance)
     if status in (Status.OPTIMAL, Status.INACCURATE):
         error = centrality.centre_errors(region, units, x, activity, y, z)[1]
-        error = max(error, optimality.primal_error(region, units, x, activity))
+        error = max(error, primal.primal_error(region, units, x, activity))
         status = Status.OPTIMAL if error <= tolerance else Status.INACCURATE
     return Solution(status, x, y, z, activity=activity)

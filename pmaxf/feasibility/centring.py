@@ -9,7 +9,7 @@ import dataclasses
 import numpy as np
 
 from pmaxf.feasibility.barrier.relative_interior import move_inside
-from pmaxf.model.checks import optimality
+from pmaxf.model.checks import primal
 from pmaxf.model.checks.violation import violated_rows, violated_weight
 from pmaxf.model.problem import Problem
 from pmaxf.model.run import Run
@@ -55,9 +55,7 @@ def centre_and_gain(problem: Problem, x: np.ndarray, run: Run) -> np.ndarray:
     """
     team, weight = problem.team, problem.weights(1.0)
     centring, counts = _Centring(problem, run, x), weight > 0
-    nearly = ~optimality.violated_beyond(
-        problem, centring.units, x, centring.activity, _NEARLY * run.settings.tolerance
-    )
+    nearly = ~primal.violated_beyond(problem, centring.units, x, centring.activity, _NEARLY * run.settings.tolerance)
     wanted = counts & (~centring.violated | nearly | np.isinf(weight))
     while not run.should_stop(team):
         satisfied = counts & ~centring.violated

@@ -19,7 +19,7 @@ from pmaxf.ipm import certificates
 from pmaxf.ipm.conditioning import moved_to
 from pmaxf.ipm.driver import minimiser
 from pmaxf.model.by_row import scattered
-from pmaxf.model.checks import optimality, proofs
+from pmaxf.model.checks import limits, optimality, proofs
 from pmaxf.model.checks.violation import shortfall
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Result, Status
@@ -118,7 +118,7 @@ def _next_conflict(problem: Problem, units: Units, run: Run, last: _Found | None
     x, y = (nearest.x, nearest.certificate) if last is None else (last.x, None)
     with run.phase("reduce"):
         worst = problem.team.max(float(np.max(shortfall(problem, problem.rows.dot(x)) / units.row, initial=0.0)))
-        if not 0 < worst < optimality.TINY_SLACK:
+        if not 0 < worst < limits.TINY_SLACK:
             return _reduce(problem, units, run, x, y)
         # The conflict is tiny beside the limits, as in Unix time. Seen from x it is not, and has the same multipliers.
         # An origin with few digits moves round limits exactly, so rows that just touch do not come to conflict.

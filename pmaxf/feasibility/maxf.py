@@ -22,7 +22,7 @@ from pmaxf.feasibility.search.condensed import CondensedSearch, is_too_tall
 from pmaxf.feasibility.search.effort import time_share
 from pmaxf.ipm.driver import optimize
 from pmaxf.ipm.solution import Solution
-from pmaxf.model.checks import optimality, proofs
+from pmaxf.model.checks import primal, proofs
 from pmaxf.model.checks.violation import violated_rows
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Result, Status
@@ -107,7 +107,7 @@ def _surely_keeps_hard_rows(problem: Problem, run: Run, x: np.ndarray) -> bool:
     if problem.is_streamed or problem.team.all(np.all(problem.weights(1.0) < np.inf)):
         return True
     return (
-        optimality.primal_error(problem, natural_units(problem, quick=True), x, problem.rows.dot(x))
+        primal.primal_error(problem, natural_units(problem, quick=True), x, problem.rows.dot(x))
         <= run.settings.tolerance
     )
 

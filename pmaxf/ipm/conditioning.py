@@ -13,7 +13,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from pmaxf.ipm.solution import Solution
-from pmaxf.model.checks.optimality import ROW_ROUNDING, TINY_SLACK, objective_at
+from pmaxf.model.checks.limits import ROW_ROUNDING, TINY_SLACK
+from pmaxf.model.checks.optimality import objective_at
 from pmaxf.model.checks.violation import shortfall
 from pmaxf.model.dependence import Dependence, find_dependence
 from pmaxf.model.problem import Problem

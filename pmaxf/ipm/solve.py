@@ -8,7 +8,7 @@ from pmaxf.errors import InputError
 from pmaxf.ipm.driver import optimize, starting_units
 from pmaxf.ipm.solution import Solution
 from pmaxf.model.by_row import ByRow
-from pmaxf.model.checks import optimality
+from pmaxf.model.checks import optimality, primal
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Result, Status
 from pmaxf.model.run import Callback, Run, checked_start, running
@@ -59,7 +59,7 @@ def _outcome(problem: Problem, units: Units, solution: Solution, tolerance: floa
 
     def assess(block: Problem) -> tuple[np.ndarray, float]:
         values = block.rows.dot(x) if activity is None else block.part_of(activity)
-        listed = optimality.violated_beyond(block, units, x, values, tolerance * solution.zoom)
+        listed = primal.violated_beyond(block, units, x, values, tolerance * solution.zoom)
         return listed, optimality.objective_at(block.replace(c=0.0, q=0.0, offset=0.0), x, values)
 
     count, cost = 0, 0.0

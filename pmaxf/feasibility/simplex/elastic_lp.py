@@ -9,7 +9,7 @@ from pmaxf.feasibility.simplex.halfspaces import Halfspaces
 from pmaxf.feasibility.simplex.vertex import MOST_COLUMNS, Simplex
 from pmaxf.feasibility.work import Work, metered
 from pmaxf.ipm.driver import optimize_once
-from pmaxf.model.checks import optimality
+from pmaxf.model.checks import primal
 from pmaxf.model.checks.violation import shortfall
 from pmaxf.model.problem import Problem
 from pmaxf.model.run import Run
@@ -98,7 +98,5 @@ class InteriorLP:
 
     def _move_to(self, x: np.ndarray) -> None:
         problem, activity = self.problem, self.problem.rows.dot(x)
-        violated = optimality.violated_beyond(
-            problem, self.units, x, activity, _TOLERANCES * self.run.settings.tolerance
-        )
+        violated = primal.violated_beyond(problem, self.units, x, activity, _TOLERANCES * self.run.settings.tolerance)
         self._x, self._shortfalls = x, np.where(violated, shortfall(problem, activity) / self.units.row, 0.0)

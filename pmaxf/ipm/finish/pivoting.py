@@ -17,7 +17,7 @@ from scipy.linalg import lapack
 from pmaxf.ipm.finish.basis import Basis
 from pmaxf.ipm.loop.kinks import split_limits
 from pmaxf.ipm.solution import Solution
-from pmaxf.model.checks.optimality import ROW_ROUNDING
+from pmaxf.model.checks.limits import ROW_ROUNDING
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Status
 from pmaxf.model.units import Units

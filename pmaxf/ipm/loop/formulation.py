@@ -8,7 +8,9 @@ import numpy as np
 from pmaxf.ipm.loop import complementarity, fused
 from pmaxf.ipm.loop.kinks import Kinks
 from pmaxf.ipm.loop.regularised import RegularisedSystem
-from pmaxf.model.checks.optimality import FAR_COLUMN, FAR_ROW, TERMS
+from pmaxf.model.checks.limits import FAR_ROW
+from pmaxf.model.checks.optimality import FAR_COLUMN
+from pmaxf.model.checks.primal import TERMS
 from pmaxf.model.units import Units
 
 _GAP_FLOOR = 1e-5  # tighter than the final test: an objective can be far below the natural unit and yet not zero

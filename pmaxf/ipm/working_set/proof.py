@@ -10,7 +10,7 @@ from pmaxf.ipm.working_set.passes.draw import Draw
 from pmaxf.ipm.working_set.passes.survey import Survey
 from pmaxf.ipm.working_set.passes.surveyor import Surveyor
 from pmaxf.model.by_row import ByRow, scattered
-from pmaxf.model.checks import optimality
+from pmaxf.model.checks import optimality, primal
 from pmaxf.model.checks.violation import shortfall
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Status
@@ -67,7 +67,7 @@ class AnswerCheck:
             return None
         figures = {"primal_residual": errors.primal, "dual_residual": errors.dual, "gap": errors.gap}
         self._run.record("all rows", x, objective=errors.objective, **figures)
-        listed = optimality.violated_beyond(rows, self._units, x, activity, self._tolerance * tally.zoom)
+        listed = primal.violated_beyond(rows, self._units, x, activity, self._tolerance * tally.zoom)
         return replace(
             found,
             status=Status.OPTIMAL,

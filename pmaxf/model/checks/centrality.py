@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from pmaxf.model.by_row import ByRow
-from pmaxf.model.checks.optimality import ROW_ROUNDING, column_rounding, hidden_slope, tally
+from pmaxf.model.checks.limits import ROW_ROUNDING
+from pmaxf.model.checks.optimality import tally
 from pmaxf.model.checks.proofs import Proof
+from pmaxf.model.checks.stationarity import HIDDEN_ALLOWANCE, column_rounding, hidden_slope
 from pmaxf.model.checks.violation import EPSILON
 from pmaxf.model.problem import Problem
 from pmaxf.model.units import Units
 
 _FLAT_ALLOWANCE = 1e3  # a slack of a hundred tolerances still counts as tight
-_HIDDEN_ALLOWANCE = 100.0  # in tolerances: the gradient along nearly dependent columns
 _LEAST_SHARE = 1e-10  # of the multipliers that must be on inequalities: less may be noise among dependent equalities
 
 
@@ -69,7 +70,7 @@ def centre_errors(
     # Along nearly dependent columns the rows' terms cancel, and their doubt with them. A tiny gradient then counts.
     noise = column_rounding(problem) * size + of_bounds[2]
     hidden = hidden_slope(problem, units, gradient, size, noise, problem.lower < problem.upper)
-    error = max(error, (hidden - np.max(doubt / size, where=doubt > 0, initial=0.0)) / _HIDDEN_ALLOWANCE)
+    error = max(error, (hidden - np.max(doubt / size, where=doubt > 0, initial=0.0)) / HIDDEN_ALLOWANCE)
     value = problem.team.broadcast(problem.team.sum(logs) + sum_of_logs(x, problem.lower, problem.upper))
     return value, problem.team.broadcast(error) if value > -np.inf else np.inf
 

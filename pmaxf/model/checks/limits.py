@@ -21,13 +21,13 @@ TINY_SLACK = 1e-5
 OCTAVES = 64
 """Slacks are counted by how many halvings they lie below one unit."""
 _EVALUATION = EPSILON / 4 / ROW_ROUNDING  # the typical error in computing a·x, as a share of `ROW_ROUNDING`
-_TOUCHING = 1e-10  # in units: a soft row this near its limit counts in `Sums.tight_size`
+_TOUCHING = 1e-10  # in units: a soft row this near its limit counts in `LimitSums.tight_size`
 _LEAST_REAL_SLACK = 1e-6  # in the user's scale: a smaller slack may be a solver's error, and tells nothing of scale
 _INACTIVE_SLACK = 1e-3  # in units: below this slack, a dual must be smaller in proportion to mark its limit inactive
 _WEIGHT_ROUNDING = 1e-13  # the share by which a dual may exceed its row's weight
 
 
-class Sums(NamedTuple):
+class LimitSums(NamedTuple):
     """Over rows, or over bounds."""
 
     cost: float
@@ -80,7 +80,7 @@ def sum_limits(
     weights: np.ndarray,
     duals: np.ndarray,
 ) -> tuple[float, ...]:
-    """The fields of `Sums`, for limits with these activities (`values`).
+    """The fields of `LimitSums`, for limits with these activities (`values`).
 
     It also adds to two histograms for `slack_quantile`. `slacks[0]` counts the inactive limits: those whose dual is
     within `inactive_dual` of zero, or of the weight if they are violated. `slacks[1]` counts all that can have a slack.

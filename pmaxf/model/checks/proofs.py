@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pmaxf.model.by_row import ByRow
-from pmaxf.model.checks.optimality import ROW_ROUNDING, column_rounding, hidden_slope
+from pmaxf.model.checks.limits import ROW_ROUNDING
+from pmaxf.model.checks.stationarity import column_rounding, hidden_slope
 from pmaxf.model.checks.violation import MOST_TOLERANCES
 from pmaxf.model.problem import Problem
 from pmaxf.model.units import Units

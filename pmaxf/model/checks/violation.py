@@ -1,7 +1,7 @@
 """When a row counts as violated in MaxF. Always decided on the user's unscaled data, and from that row alone.
 
 A row is violated if it misses a limit by more than its `allowance`. An LP's answer is judged by another rule, in
-`optimality.relative_shortfall`, which also uses the natural units of the whole problem.
+`primal.relative_shortfall`, which also uses the natural units of the whole problem.
 """
 
 import numpy as np

@@ -15,7 +15,7 @@ from pmaxf.ipm.working_set.passes.kernels import Levels, PassSums
 from pmaxf.ipm.working_set.passes.reservoirs import Quotas
 from pmaxf.ipm.working_set.passes.survey import Orders, Survey
 from pmaxf.model.by_row import scattered
-from pmaxf.model.checks import optimality
+from pmaxf.model.checks import limits, optimality, primal
 from pmaxf.model.checks.violation import shortfall
 from pmaxf.model.problem import Problem
 from pmaxf.model.units import Units
@@ -57,7 +57,7 @@ class Surveyor:
         distance = np.abs(shortfall(pilot, pilot.rows.dot(x))) / pilot.rows.dot(unit, absolute=True)
         typical = pilot.team.sum(float(np.fmin(distance, 1.0).sum())) / max(pilot.m, 1)
         negligible = _TIE_SHARE * self._tolerance * typical
-        rounding = _TIE_ROUNDINGS * optimality.ROW_ROUNDING * max(1.0, float(np.abs(x / unit).max()))
+        rounding = _TIE_ROUNDINGS * limits.ROW_ROUNDING * max(1.0, float(np.abs(x / unit).max()))
         return Anchor(x, unit, max(rounding, negligible), negligible, slot=1 - self.anchor.slot if self.anchor else 0)
 
     def survey(
@@ -75,7 +75,7 @@ class Surveyor:
             old_tie=(old or new).tie,
             new_tie=new.tie,
             hard_tie=new.hard_tie,
-            close=optimality.close_level(self._units, new.x, self._tolerance),
+            close=primal.close_level(self._units, new.x, self._tolerance),
             mean_size=self.influence.total / self._problem.m,
             influence_share=max(self.influence.least_share, for_columns),
             has_anchor=old is not None,
