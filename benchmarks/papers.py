@@ -157,7 +157,7 @@ def trained(path, fit):
 
 def by_protein(gains, owners):
     """The mean of values that are -1, 0 or 1, and its interval."""
-    bootstrap = Bootstrap(len(gains), owners)
+    bootstrap = Bootstrap(owners)
     interval = bootstrap.interval(gains + 1, 3, lambda counts: (counts[:, 2] - counts[:, 0]) / counts.sum(axis=1))
     return percent(gains.mean(), interval)
 

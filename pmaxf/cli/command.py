@@ -17,12 +17,15 @@ import argparse
 import dataclasses
 import json
 import math
+import os
+import sys
 from collections.abc import Container
 from dataclasses import dataclass, field
 from pathlib import PosixPath
 from typing import Any, NoReturn
 
 from pmaxf.errors import InputError
+from pmaxf.io.paths import reason
 
 CRASHED, BAD_INPUT, STOPPED_SHORT, INTERRUPTED = 1, 2, 3, 130
 
@@ -46,6 +49,8 @@ class Outcome:
     fields: dict[str, Any] = field(default_factory=dict)
     text: str = ""
     code: int = 0
+    is_printed: bool = False
+    """The command has printed its output itself, by `print_output`, because it was too long to hold."""
 
 
 class Parser(argparse.ArgumentParser):
@@ -85,6 +90,16 @@ def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:
     keywords = {name: value for name, value in values.items() if value is not None} | {"verbose": not arguments.quiet}
     Settings.from_keywords(keywords)
     return keywords
+
+
+def print_output(text: str) -> None:
+    """Write to standard output, with no line end added. Call it on the root."""
+    try:
+        print(text, end="", flush=True)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        raise InputError(f"Cannot write to standard output: {reason(error)}. Send it where there is room.") from None
 
 
 def strict_json(value: Any) -> str:

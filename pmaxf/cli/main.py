@@ -26,10 +26,11 @@ from pmaxf.cli.command import (
     OutputFile,
     Parser,
     StartFile,
+    print_output,
     strict_json,
 )
 from pmaxf.errors import InputError
-from pmaxf.io.paths import check_readable, check_writable, reason
+from pmaxf.io.paths import check_readable, check_writable
 from pmaxf.parallel.launch import all_arrive, launch, leaving_together, start_team
 from pmaxf.version import __version__
 
@@ -179,13 +180,9 @@ def _command_name(words: Sequence[str]) -> str:
 
 
 def _show(outcome: Outcome, as_json: bool) -> None:
-    try:
-        if text := strict_json(outcome.fields) if as_json else outcome.text:
-            print(text, flush=True)
-    except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except OSError as error:
-        raise InputError(f"Cannot write to standard output: {reason(error)}. Send it where there is room.") from None
+    text = strict_json(outcome.fields) if as_json else outcome.text
+    if text and not outcome.is_printed:
+        print_output(text + "\n")
 
 
 def _refuse(team: Team | None, message: str, speaks: bool) -> int:

@@ -8,7 +8,6 @@ import scipy.sparse as sp
 from pmaxf.parallel.team import Team
 
 _BLOCK_ENTRIES = 2**18
-_MEDIAN_POINTS = 1_000_001
 _ROUNDING = 1e-12
 
 
@@ -53,17 +52,6 @@ def median_and_deviation(X: Any) -> tuple[np.ndarray, np.ndarray]:
         halfway = np.minimum((ties + X.shape[0]) // 2, X.shape[0] - 1)
         deviation[columns] = np.where(ties < X.shape[0], distance[np.arange(len(columns)), halfway], 1.0)
     return median, deviation
-
-
-def weighted_median(values: np.ndarray, weight: np.ndarray, team: Team) -> float:
-    """Exact up to a million values, and beyond that of evenly spaced ones. Collective."""
-    used = np.flatnonzero(weight)
-    used = used[:: 1 + team.sum(len(used)) // _MEDIAN_POINTS]
-    values, weight = team.concatenate(values[used]), team.concatenate(weight[used])
-    if np.ptp(weight) == 0:
-        return float(np.median(values))
-    low, high = (sign * np.quantile(sign * values, 0.5, weights=weight, method="inverted_cdf") for sign in (1, -1))
-    return float(low + high) / 2
 
 
 def clipped_spread(X: Any, low: np.ndarray, high: np.ndarray) -> np.ndarray:

@@ -85,7 +85,7 @@ def store(parent: h5py.Group, name: str, value: Any) -> None:
         parent[name] = value if marks["type"] == "array" else value.astype(str).astype(h5py.string_dtype())
     else:
         marks, parts = _parts(value)
-        group = parent.create_group(name, track_order=True)
+        group = parent.require_group(name)  # it exists if ranks are writing an array inside it
         for key, part in parts.items():
             store(group, key, part)
     parent[name].attrs.update(marks)

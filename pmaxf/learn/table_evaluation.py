@@ -1,4 +1,4 @@
-"""Evaluate table models over ranks: on a test set, by cross-validation, and to choose C."""
+"""Evaluate table models on a test set and by cross-validation, and choose C. Points and scores stay on their ranks."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from sklearn.base import clone
 
 from pmaxf.errors import InputError
 from pmaxf.learn.evaluation.folds import assign_folds
-from pmaxf.learn.evaluation.measures import Evaluation, Prediction, assess, mean_areas
+from pmaxf.learn.evaluation.measures import Evaluation, Prediction, assess
+from pmaxf.learn.evaluation.ranking import rank_points
 from pmaxf.learn.table_model import TableModel
 from pmaxf.learn.tables.table import PointTable
 from pmaxf.parallel.team import Team
@@ -63,30 +64,27 @@ class Recipe:
         return points.team.sum(right) / points.team.sum(float(total))
 
 
-def evaluate_model(model: TableModel, points: LabelledRows) -> Evaluation | None:
-    """The evaluation on the root, and None elsewhere. Collective."""
-    return _assess(model, _gathered(model, points))
+def evaluate_model(model: TableModel, points: LabelledRows) -> Evaluation:
+    """Collective."""
+    return _evaluation(model, _outcomes(model, points), points.team)
 
 
-def cross_validate(recipe: Recipe, points: LabelledRows, folds: int) -> Evaluation | None:
-    """Evaluate the whole recipe on predictions out of fold, pooled. The root gets the evaluation. Collective."""
-    parts, Cs = [], []
+def cross_validate(recipe: Recipe, points: LabelledRows, folds: int) -> Evaluation:
+    """Evaluate the whole recipe on predictions out of fold, pooled. Collective."""
+    by_fold, chosen_Cs = [], []
     for training, held in _splits(points, folds, recipe.seed):
         model = recipe.fit(training)
-        parts.append(_gathered(model, held))
-        Cs.append(model.estimator.C)
-        recipe.log(f"fold {len(parts)} of {folds} is done")
-    evaluation = _assess(model, [piece for part in parts for piece in part])
-    if evaluation is None:
-        return None
-    each = [_joined(part) for part in parts]
-    areas = [mean_areas(own.truth, own.predictions["model"].scores, own.weight) for own in each]
-    accuracies = [np.average(own.truth == own.predictions["model"].calls, weights=own.weight) for own in each]
-    evaluation.figures |= {"folds": folds, "accuracy_by_fold": np.round(accuracies, 6).tolist(), "C_by_fold": Cs}
-    if areas := [own for own in areas if own]:
-        evaluation.figures |= {
-            f"{key}_mean_over_folds": float(np.mean([own[key] for own in areas])) for key in areas[0]
-        }
+        by_fold.append(_outcomes(model, held))
+        chosen_Cs.append(model.estimator.C)
+        recipe.log(f"fold {len(by_fold)} of {folds} is done")
+    accuracies = [round(outcomes.accuracy(points.team), 6) for outcomes in by_fold]
+    areas = [own for outcomes in by_fold if (own := outcomes.areas(points.team))]
+    pooled = _pooled(by_fold)
+    by_fold.clear()  # frees their arrays before the ranking takes its own
+    evaluation = _evaluation(model, pooled, points.team)
+    evaluation.figures |= {"folds": folds, "accuracy_by_fold": accuracies, "C_by_fold": chosen_Cs}
+    for name in areas[0] if areas else ():
+        evaluation.figures[f"{name}_mean_over_folds"] = float(np.mean([own[name] for own in areas]))
     kept = "" if points.table.groups is None else ", each group within one fold"
     evaluation.notes.insert(0, f"The table pools the predictions of {folds} stratified folds{kept}.")
     return evaluation
@@ -94,6 +92,8 @@ def cross_validate(recipe: Recipe, points: LabelledRows, folds: int) -> Evaluati
 
 @dataclass(frozen=True)
 class _Outcomes:
+    """What a model and its baselines make of this rank's points, beside the truth."""
+
     numbers: np.ndarray
     truth: np.ndarray
     groups: np.ndarray | None
@@ -101,44 +101,50 @@ class _Outcomes:
     decisions: np.ndarray
     predictions: dict[str, Prediction]
 
+    def accuracy(self, team: Team) -> float:
+        is_right = self.truth == self.predictions["model"].calls
+        wrong, right = team.sum(np.bincount(is_right, self.weight, 2).astype(float)).tolist()
+        return right / (wrong + right) if wrong + right else np.nan
 
-def _gathered(model: TableModel, points: LabelledRows) -> list[_Outcomes]:
+    def areas(self, team: Team) -> dict[str, float]:
+        return rank_points(self.truth, self.predictions["model"].scores, self.weight, team).areas
+
+
+def _outcomes(model: TableModel, points: LabelledRows) -> _Outcomes:
     table = points.table
     with points.team.together():
         predictions, decisions = model.predictions(table.X)
-    mine = _Outcomes(points.numbers, model.codes(table.labels), table.groups, table.weight, decisions, predictions)
-    return points.team.gather(mine)
+    return _Outcomes(points.numbers, model.codes(table.labels), table.groups, table.weight, decisions, predictions)
 
 
-def _joined(parts: list[_Outcomes]) -> _Outcomes:
-    order = np.concatenate([part.numbers for part in parts]).argsort()
+def _pooled(folds: list[_Outcomes]) -> _Outcomes:
+    """The folds' outcomes end to end, for the methods that every fold has."""
 
-    def join(arrays: Sequence[Any]) -> Any:
-        return None if arrays[0] is None else np.concatenate(arrays)[order]
+    def joined(arrays: Sequence[Any]) -> Any:
+        return None if arrays[0] is None else np.concatenate(arrays)
 
-    names = [name for name in parts[0].predictions if all(name in part.predictions for part in parts)]
-    predictions = {
-        name: Prediction(*map(join, zip(*(part.predictions[name] for part in parts), strict=True))) for name in names
-    }
-    fields = ("numbers", "truth", "groups", "weight", "decisions")
-    return _Outcomes(
-        **{name: join([getattr(part, name) for part in parts]) for name in fields}, predictions=predictions
-    )
+    predictions = {}
+    for name in folds[0].predictions:
+        if all(name in fold.predictions for fold in folds):
+            calls, scores = zip(*(fold.predictions[name] for fold in folds), strict=True)
+            predictions[name] = Prediction(joined(calls), joined(scores))
+    by_point = ("numbers", "truth", "groups", "weight", "decisions")
+    arrays = {name: joined([getattr(fold, name) for fold in folds]) for name in by_point}
+    return _Outcomes(**arrays, predictions=predictions)
 
 
-def _assess(model: TableModel, parts: list[_Outcomes]) -> Evaluation | None:
-    if not parts:
-        return None
-    whole = _joined(parts)
-    if whole.weight is not None and not whole.weight.any():
+def _evaluation(model: TableModel, outcomes: _Outcomes, team: Team) -> Evaluation:
+    if outcomes.weight is not None and not team.any(outcomes.weight.any()):
         raise InputError("Every weight is zero; give some rows a positive weight.")
     evaluation = assess(
         model.classes_,
-        whole.truth,
-        whole.predictions,
-        groups=whole.groups,
-        weight=whole.weight,
-        decisions=whole.decisions,
+        outcomes.truth,
+        outcomes.predictions,
+        groups=outcomes.groups,
+        weight=outcomes.weight,
+        decisions=outcomes.decisions,
+        numbers=outcomes.numbers,
+        team=team,
     )
     if model.baselines is not None and model.baselines.note:
         evaluation.notes.append(model.baselines.note)

@@ -164,7 +164,7 @@ def _whole_proteins(chains: Chains, truth: np.ndarray, calls: np.ndarray) -> dic
 def _overlap(chains: Chains, truth: np.ndarray, calls: np.ndarray) -> dict[str, Any]:
     score, most = np.array(list(map(segment_overlap, chains.split(truth), chains.split(calls)))).T
     count = len(score)
-    bootstrap = Bootstrap(2 * count, np.tile(np.arange(count), 2), np.r_[score, most])
+    bootstrap = Bootstrap(np.tile(np.arange(count), 2), np.r_[score, most])
     low, high = bootstrap.interval(np.repeat([0, 1], count), 2, lambda sums: sums[:, 0] / sums[:, 1])
     return {"sov": float(score.sum() / most.sum()), "sov_interval": [round(low, 4), round(high, 4)]}
 

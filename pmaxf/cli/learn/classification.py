@@ -66,7 +66,7 @@ def train(arguments: Namespace, team: Team) -> tuple[TableModel, Outcome]:
     outcome = _training_outcome(model, points, time.perf_counter() - began)
     if arguments.folds:
         evaluation = cross_validate(recipe, points, arguments.folds)
-        if evaluation is not None and "coefficients" in evaluation.extras:
+        if "coefficients" in evaluation.extras:
             evaluation.extras["coefficients"] = model.coefficients()
         validated = evaluation_outcome(evaluation, arguments.evaluation, team)
         outcome = Outcome(outcome.fields | validated.fields, f"{outcome.text}\n\n{validated.text}", outcome.code)
@@ -91,8 +91,7 @@ def predict_files(
         table = read_table(path, reading, model.columns, labelled=False, comm=team)
         _log_notes(table, arguments, team)
         with team.together():
-            columns = ({} if table.ids is None else {"id": table.ids}) | columns_of(table)
-        parts += team.gather(columns)
+            parts.append(({} if table.ids is None else {"id": table.ids}) | columns_of(table))
     return predictions_outcome(parts, arguments, team)
 
 

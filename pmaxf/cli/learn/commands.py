@@ -41,10 +41,10 @@ def declare_evaluate(parser: ArgumentParser) -> None:
 
 
 def train(arguments: Namespace, team: Team) -> Outcome:
-    from pmaxf.learn.model_file import save_model
+    from pmaxf.learn.model_file import save_trained_model
 
     model, outcome = TASKS[arguments.task].load().train(arguments, team)
-    team.on_root(lambda: save_model(arguments.output, model))
+    save_trained_model(arguments.output, model, team)
     return Outcome({"task": arguments.task, "ranks": team.size, **outcome.fields}, outcome.text, outcome.code)
 
 

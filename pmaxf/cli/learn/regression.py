@@ -45,8 +45,8 @@ def train(arguments: Namespace, team: Team) -> tuple[TableModel, Outcome]:
     fields = {"points": count, "features": len(names), "status": estimator.status_, "seconds": seconds}
     text = f"{estimator.status_}: trained on {count:,} points and {len(names):,} features in {seconds:.2f} s"
     if hasattr(estimator, "inlier_mask_"):
-        estimator.inlier_mask_ = team.concatenate(estimator.inlier_mask_)  # the root's model is saved
-        fields |= {"inliers": int(estimator.inlier_mask_.sum()), "residual_threshold": estimator.residual_threshold_}
+        fields["inliers"] = team.sum(int(estimator.inlier_mask_.sum()))
+        fields["residual_threshold"] = estimator.residual_threshold_
         text += "\n{inliers:,} inliers within {residual_threshold:.6g}".format(**fields)
     elif estimator.alpha:
         effect = "shrinks the coefficients" if estimator.coef_.any() else "makes every coefficient zero"

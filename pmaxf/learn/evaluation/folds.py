@@ -7,6 +7,7 @@ import pandas as pd
 
 from pmaxf.errors import InputError
 from pmaxf.learn.base import TrainingSet, encode_labels
+from pmaxf.learn.order_statistics import nth_smallest
 from pmaxf.parallel.team import Team
 
 
@@ -63,22 +64,13 @@ def _stratified_folds(
     sizes = team.sum(np.bincount(truth, minlength=team.max(int(truth.max(initial=0))) + 1))
     # The shares are those of dealing all points in turn, so that the classes' remainders go to different folds.
     dealt = (np.append(0, sizes.cumsum())[:, None] + count - 1 - np.arange(count)) // count
-    members = [np.flatnonzero(truth == code) for code in range(len(sizes))]
-    starts = _nth_smallest([np.sort(keys[own]) for own in members], np.diff(dealt, axis=0).cumsum(axis=1)[:, :-1], team)
+    ends = np.diff(dealt, axis=0).cumsum(axis=1)  # classes × folds: the class's points in this fold and those before
     folds = np.empty(len(truth), np.intp)
-    for own, first_keys in zip(members, starts, strict=True):
-        folds[own] = first_keys.searchsorted(keys[own], "right")
+    for label, size in enumerate(sizes):
+        members = np.flatnonzero(truth == label)
+        first_keys = nth_smallest(keys[members], ends[label][ends[label] < size], team)  # of each fold but the first
+        folds[members] = first_keys.searchsorted(keys[members], "right")
     return folds
-
-
-def _nth_smallest(keys: list[np.ndarray], places: np.ndarray, team: Team) -> np.ndarray:
-    """For each class's sorted keys, the keys that stand at its `places` among all ranks', found bit by bit."""
-    found = np.zeros(places.shape, np.uint64)
-    for bit in reversed(range(64)):
-        trial = found | np.uint64(1 << bit)
-        below = team.sum(np.array([own.searchsorted(row) for own, row in zip(keys, trial, strict=True)]))
-        found = np.where(below <= places, trial, found)
-    return found
 
 
 def _group_folds(

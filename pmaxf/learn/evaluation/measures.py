@@ -1,4 +1,7 @@
-"""Measure predictions against true labels, with bootstrap intervals and baselines beside the model."""
+"""Measure predictions against true labels, with bootstrap intervals and baselines beside the model.
+
+Every measure comes from counts that are summed over the ranks, or from the ranking in `ranking`.
+"""
 
 from __future__ import annotations
 
@@ -7,20 +10,20 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn import metrics
 
 from pmaxf.io.text.terminal import aligned
 from pmaxf.learn.evaluation.bootstrap import Bootstrap, central_interval
+from pmaxf.learn.evaluation.ranking import Ranking, area_intervals, rank_points
 from pmaxf.learn.margins import class_scores, true_margins
+from pmaxf.learn.order_statistics import median, quantiles
 from pmaxf.learn.stored import Fields
+from pmaxf.parallel.team import Team
 
-_CURVE_POINTS = 256
-_MOST_CURVES = 8
+_MOST_CURVES = 8  # a figure has this many colours
+_MOST_BARS = 60
 MEASURES = {"accuracy": "accuracy", "mcc": "MCC", "auroc": "auROC", "auprc": "auPRC"}
 _OTHER_SHARES = {"q3": "Q3", "sov": "segment overlap", "calibration": "calibration", "share": "share"}
 """With those, the first words of the figures that are printed in percent."""
-
-Curves = dict[str, np.ndarray]
 
 
 class Prediction(NamedTuple):
@@ -103,141 +106,85 @@ def assess(
     groups: np.ndarray | None = None,
     weight: np.ndarray | None = None,
     decisions: np.ndarray | None = None,
+    numbers: np.ndarray | None = None,
+    team: Team | None = None,
 ) -> Evaluation:
-    """Evaluate the first of `predictions`, with the others as baselines. Not collective.
+    """Evaluate the first of `predictions`, with the others as baselines.
 
     `truth` holds positions in `classes`. Intervals resample whole `groups` if they are given. The margins come from
-    `decisions`, by default the model's scores.
+    `decisions`, by default the model's scores. With a `team` it is collective: each rank passes its own points, and
+    all get the evaluation. `numbers` are the points' places among all ranks', by default in the order of the ranks.
     """
-    truth = np.asarray(truth, np.intp)
-    bootstrap = Bootstrap(len(truth), groups, weight)
-    ours = next(iter(predictions.values()))
-    methods = {name: _counted(truth, one.calls, len(classes), weight, bootstrap) for name, one in predictions.items()}
-    ranked = _ranked_classes(truth, len(classes), weight)
-    by_class: dict[int, dict[str, np.ndarray]] = {}
-    for position, (prediction, method) in enumerate(zip(predictions.values(), methods.values(), strict=True)):
-        areas, method.curves, curves = _ranking(truth, prediction.scores, weight)
-        method.values |= areas
-        by_class = by_class if position else curves
-        if position:
-            method.values["lead"], method.intervals["lead"] = _lead(truth, ours.calls, prediction.calls, bootstrap)
-    evaluation = Evaluation(np.asarray(classes), len(truth), methods, {}, None)
-    if ours.scores is not None and ranked:
-        scores, model = class_scores(ours.scores), next(iter(methods.values()))
-        model.intervals |= _area_intervals(truth, scores, ranked, bootstrap, model.values)
-        commonest = sorted(ranked, key=lambda k: -np.count_nonzero(truth == k))[:_MOST_CURVES]
-        evaluation.curves = {str(classes[k]): by_class[k] for k in sorted(commonest)}
-        subject = f"for class {classes[1]}" if len(classes) == 2 else "means over classes, each against the rest"
-        evaluation.notes.append(f"auROC and auPRC are {subject}, from the scores of all points pooled.")
-    if (decisions := ours.scores if decisions is None else decisions) is not None:
+    team, truth = team or Team(), np.asarray(truth, np.intp)
+    if numbers is None:
+        numbers = team.sum_before(len(truth)) + np.arange(len(truth))
+    bootstrap = Bootstrap(numbers if groups is None else groups, weight, team)
+    evaluation = Evaluation(np.asarray(classes), team.sum(len(truth)), {}, {}, None)
+    model = next(iter(predictions.values()))
+    for position, (name, prediction) in enumerate(predictions.items()):
+        method = evaluation.methods[name] = _from_calls(truth, prediction.calls, len(classes), weight, bootstrap)
+        ranking = rank_points(truth, prediction.scores, weight, team)
+        method.values |= ranking.areas
+        method.curves = ranking.mean_curves
+        if position > 0:
+            method.values["lead"], method.intervals["lead"] = _lead(truth, model.calls, prediction.calls, bootstrap)
+        elif model.scores is not None and ranking.areas:
+            method.intervals |= area_intervals(truth, model.scores, ranking, bootstrap)
+            _add_class_curves(evaluation, ranking, team.sum(np.bincount(truth, minlength=len(classes))))
+    if (decisions := model.scores if decisions is None else decisions) is not None:
         margins = true_margins(class_scores(decisions), truth)
-        evaluation.margins = _histogram(margins, weight)
-        evaluation.figures["median_margin"] = float(np.median(margins))
+        evaluation.margins = _histogram(margins, weight, team)
+        evaluation.figures["median_margin"] = median(margins, team)
     evaluation.notes.append(f"Intervals are from a bootstrap over {'points' if groups is None else 'whole groups'}.")
     return evaluation
 
 
-def _counted(truth: np.ndarray, calls: np.ndarray, count: int, weight: Any, bootstrap: Bootstrap) -> Performance:
+def _from_calls(
+    truth: np.ndarray, calls: np.ndarray, n_classes: int, weight: np.ndarray | None, bootstrap: Bootstrap
+) -> Performance:
+    """The confusion matrix, accuracy, and Matthews' correlation in Gorodkin's form for any number of classes."""
     calls = np.asarray(calls, np.intp)
-    confusion = np.bincount(truth * count + calls, weight, count * count).reshape(count, count)
-    # The cells of the matrix, weighted by their counts, stand for the points at a fraction of the cost.
-    true, called = np.divmod(np.arange(count * count), count)
-    values = {
-        "accuracy": float(metrics.accuracy_score(true, called, sample_weight=confusion.ravel())),
-        "mcc": float(metrics.matthews_corrcoef(true, called, sample_weight=confusion.ravel().astype(float))),
-    }
-    actual, predicted = bootstrap.counts(truth, count)[1:], bootstrap.counts(calls, count)[1:]
-    right, total = bootstrap.counts((truth == calls).astype(np.intp), 2)[1:, 1], actual.sum(axis=1)
+    cells = np.bincount(truth * n_classes + calls, weight, n_classes**2).astype(int if weight is None else float)
+    confusion = bootstrap.team.sum(cells).reshape(n_classes, n_classes)
+    actual, predicted = bootstrap.counts(truth, n_classes), bootstrap.counts(calls, n_classes)
+    wrong, right = bootstrap.counts((truth == calls).astype(np.intp), 2).T
+    total = wrong + right
+    covariance = right * total - (actual * predicted).sum(axis=1)
+    variances = _variance(actual) * _variance(predicted)
     with np.errstate(invalid="ignore", divide="ignore"):
-        spread = (total**2 - (actual**2).sum(axis=1)) * (total**2 - (predicted**2).sum(axis=1))
-        mcc = np.where(spread > 0, (right * total - (actual * predicted).sum(axis=1)) / np.sqrt(spread), 0.0)
-        return Performance(
-            values, {"accuracy": central_interval(right / total), "mcc": central_interval(mcc)}, confusion
-        )
+        lines = {"accuracy": right / total, "mcc": np.where(variances > 0, covariance / np.sqrt(variances), 0.0)}
+    values = {name: float(line[0]) for name, line in lines.items()}
+    return Performance(values, {name: central_interval(line[1:]) for name, line in lines.items()}, confusion)
+
+
+def _variance(counts: np.ndarray) -> np.ndarray:
+    """That of the classes' indicators, times the squared total, for each line. It is exactly 0 with one class."""
+    return counts.sum(axis=1) ** 2 - (counts**2).sum(axis=1)
 
 
 def _lead(truth: np.ndarray, ours: np.ndarray, theirs: np.ndarray, bootstrap: Bootstrap) -> tuple[float, Any]:
-    """The model's accuracy less a baseline's, on the same resamples."""
-    counts = bootstrap.counts(1 + (ours == truth).astype(np.intp) - (theirs == truth), 3)
+    """The model's accuracy less a baseline's, and its interval, on the same resamples."""
+    lost, tied, won = bootstrap.counts(1 + (ours == truth).astype(np.intp) - (theirs == truth), 3).T
     with np.errstate(invalid="ignore"):
-        leads = (counts[:, 2] - counts[:, 0]) / counts.sum(axis=1)
+        leads = (won - lost) / (lost + tied + won)
     return float(leads[0]), central_interval(leads[1:])
 
 
-def _ranked_classes(truth: np.ndarray, count: int, weight: Any) -> list[int]:
-    """The classes that have a curve: it takes points both inside and outside them."""
-    present = np.flatnonzero(np.bincount(truth, weight)).tolist()
-    return [] if len(present) < 2 else [1] if count == 2 else present
+def _add_class_curves(evaluation: Evaluation, ranking: Ranking, class_sizes: np.ndarray) -> None:
+    classes = evaluation.classes
+    commonest = sorted(ranking.class_curves, key=lambda label: -class_sizes[label])[:_MOST_CURVES]
+    evaluation.curves = {str(classes[label]): ranking.class_curves[label] for label in sorted(commonest)}
+    subject = f"for class {classes[1]}" if len(classes) == 2 else "means over classes, each against the rest"
+    evaluation.notes.append(f"auROC and auPRC are {subject}, from the scores of all points pooled.")
 
 
-def mean_areas(truth: np.ndarray, scores: np.ndarray | None, weight: Any = None) -> dict[str, float]:
-    """auROC and auPRC, as means over the classes that have a curve; empty if none has."""
-    return _ranking(truth, scores, weight)[0]
-
-
-def _ranking(
-    truth: np.ndarray, scores: np.ndarray | None, weight: Any
-) -> tuple[dict[str, float], Curves, dict[int, Curves]]:
-    """The mean areas, the mean curves, and each class's curves."""
-    if scores is None or not (ranked := _ranked_classes(truth, (scores := class_scores(scores)).shape[1], weight)):
-        return {}, {}, {}
-    areas, curves = [], {}
-    for k in ranked:
-        false_rate, recall, precision = rates = np.array(_rates(truth == k, scores[:, k], weight))
-        areas.append([metrics.auc(false_rate, recall), np.diff(recall) @ precision[1:]])
-        curves[k] = {"roc": _thinned(rates[:2]), "pr": _thinned(rates[1:])}
-    mean = {kind: _mean_curve([own[kind] for own in curves.values()]) for kind in ("roc", "pr")}
-    return dict(zip(("auroc", "auprc"), np.mean(areas, axis=0).tolist(), strict=True)), mean, curves
-
-
-def _rates(inside: np.ndarray, score: np.ndarray, weight: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The false positive rate, recall and precision at every threshold, from one sort."""
-    order = np.argsort(-score)  # several times quicker than scikit-learn's stable sort, which then has nothing to do
-    inside, weight = inside[order], None if weight is None else weight[order]
-    false_rate, recall, _ = metrics.roc_curve(inside, score[order], sample_weight=weight, drop_intermediate=False)
-    share = np.average(inside, weights=weight)
-    called = share * recall + (1 - share) * false_rate
-    return false_rate, recall, np.divide(share * recall, called, out=np.ones(len(called)), where=called > 0)
-
-
-def _area_intervals(
-    truth: np.ndarray, scores: np.ndarray, ranked: list[int], bootstrap: Bootstrap, exact: dict[str, float]
-) -> dict[str, tuple[float, float]]:
-    """Resample the areas of binned scores, and move each interval by what the binning cost."""
-    areas = np.mean([_binned_areas(truth == k, scores[:, k], bootstrap) for k in ranked], axis=0)
-    pairs = zip(("auroc", "auprc"), areas, strict=True)
-    return {name: central_interval(np.clip(area[1:] + exact[name] - area[0], 0, 1)) for name, area in pairs}
-
-
-def _binned_areas(inside: np.ndarray, score: np.ndarray, bootstrap: Bootstrap) -> np.ndarray:
-    edges = np.unique(np.quantile(-score[inside], np.linspace(0, 1, _CURVE_POINTS), method="nearest"))
-    bins = edges.searchsorted(-score, "left") + edges.searchsorted(-score, "right")  # an edge has its own bin
-    counts = bootstrap.counts(2 * bins + inside, 4 * len(edges) + 2)
-    false, true = counts[:, ::2], counts[:, 1::2]
-    found, alarms = true.cumsum(axis=1), false.cumsum(axis=1)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        auroc = (false * (found - true / 2)).sum(axis=1) / (found[:, -1] * alarms[:, -1])
-        return np.array([auroc, np.nansum(true * found / (found + alarms), axis=1) / found[:, -1]])
-
-
-def _mean_curve(curves: list[np.ndarray]) -> np.ndarray:
-    if len(curves) == 1:
-        return curves[0]
-    across = np.linspace(0, 1, _CURVE_POINTS)
-    return np.array([across, np.mean([np.interp(across, *curve) for curve in curves], axis=0)])
-
-
-def _thinned(curve: np.ndarray) -> np.ndarray:
-    travelled = np.concatenate([[0], np.abs(np.diff(curve)).sum(axis=0).cumsum()])
-    return curve[:, np.unique(travelled.searchsorted(np.linspace(0, travelled[-1], 2 * _CURVE_POINTS)))]
-
-
-def _histogram(margins: np.ndarray, weight: Any) -> tuple[np.ndarray, np.ndarray]:
+def _histogram(margins: np.ndarray, weight: np.ndarray | None, team: Team) -> tuple[np.ndarray, np.ndarray]:
     """Zero is an edge, so that no bar mixes right and wrong points. The end bars take in the extreme 0.1%."""
-    low, high = np.quantile(margins, [0.001, 0.999], method="nearest")
-    width = (max(high, 0) - min(low, 0)) / min(60, 10 + len(margins) // 20) or 1.0
+    low, high = quantiles(margins, np.array([0.001, 0.999]), team)
+    bars = min(_MOST_BARS, 10 + team.sum(len(margins)) // 20)
+    width = (max(high, 0) - min(low, 0)) / bars or 1.0
     edges = width * np.arange(np.floor(low / width), np.floor(high / width) + 2)
-    return np.histogram(np.clip(margins, edges[0], edges[-1]), edges, weights=weight)
+    return team.sum(np.histogram(np.clip(margins, edges[0], edges[-1]), edges, weights=weight)[0]), edges
 
 
 def _figure(name: str, value: Any) -> list[str]:

@@ -17,7 +17,7 @@ import numpy as np
 from pmaxf.learn.base import TrainingSet
 from pmaxf.learn.calibration import CALIBRATION_POINTS, fit_sharpness
 from pmaxf.learn.evaluation.folds import held_out_weights
-from pmaxf.learn.evaluation.measures import mean_areas
+from pmaxf.learn.evaluation.ranking import rank_points
 from pmaxf.learn.linear.fitting import HOPELESS_LOG_ODDS, POINTS_PER_UNKNOWN, Fit, FittedStage, Fitter, fitting_sample
 from pmaxf.learn.linear.quasi_newton import Minimum
 from pmaxf.learn.linear.smoothed import SmoothLoss
@@ -58,20 +58,16 @@ class _Trial(NamedTuple):
         if totals.max() < _NEARLY_ALL * totals.sum():
             return True
         common = np.full(len(data.y), totals.argmax())
-        sample = self._sample(np.column_stack([true_margins(self.scores[own], common) for own in (stage, over)]))
-
-        def loss() -> float:
-            ours, theirs = (mean_areas((sample.y == totals.argmax()) * 1, own, sample.weight) for own in sample.X.T)
-            return theirs.get("auroc", 0.0) - ours.get("auroc", 0.0)
-
-        return data.team.on_root(loss) <= _MOST_AUROC_LOST
+        is_common = (data.y == common).astype(np.intp)
+        ours, theirs = (
+            rank_points(is_common, true_margins(self.scores[own], common), data.weight, data.team).areas.get("auroc", 0)
+            for own in (stage, over)
+        )
+        return data.team.all(theirs - ours <= _MOST_AUROC_LOST)
 
     def sharpness(self, stage: int) -> float:
-        sample = self._sample(self.scores[stage])
+        sample = sample_on_root(dataclasses.replace(self.points, X=self.scores[stage]), CALIBRATION_POINTS)
         return self.points.team.on_root(lambda: fit_sharpness(sample.X, sample.y, sample.weight))
-
-    def _sample(self, values: np.ndarray) -> TrainingSet:
-        return sample_on_root(dataclasses.replace(self.points, X=values), CALIBRATION_POINTS)
 
 
 def fit_logistic_rounds(fitter: Fitter) -> Fit:

@@ -7,7 +7,7 @@ import numpy as np
 
 from pmaxf.errors import InputError
 from pmaxf.io.text.terminal import aligned
-from pmaxf.learn.moments import weighted_median
+from pmaxf.learn.order_statistics import weighted_median
 from pmaxf.parallel.team import Team
 
 

@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 
 from pmaxf.feasibility.maxf import maxf
 from pmaxf.learn.base import check_number
-from pmaxf.learn.moments import weighted_median
+from pmaxf.learn.order_statistics import weighted_median
 from pmaxf.learn.regression.regressor import FITTED_FIELDS, LinearRegressor
 from pmaxf.learn.solving import solved
 from pmaxf.learn.stored import Fields
