@@ -31,7 +31,7 @@ def activity_line(enabled: bool) -> Iterator[Callable[[str], None]]:
     from rich import progress
     from rich.console import Console
 
-    from pmaxf.model.streaming.reader import showing_passes
+    from pmaxf.model.streaming.block_reader import showing_passes
 
     columns = (
         progress.SpinnerColumn(),

@@ -18,7 +18,7 @@ from pmaxf.cli.problem_options import add_problem, read_problem
 from pmaxf.cli.progress import Tracker, activity_line
 from pmaxf.errors import InputError
 from pmaxf.io.suffixes import check_hdf5_name
-from pmaxf.parallel.signals import STOP_SIGNALS, catching_stop_signals, stop_requested
+from pmaxf.parallel.signals import STOP_SIGNALS, StopOverdueError, catching_stop_signals, stop_requested
 
 if TYPE_CHECKING:
     from pmaxf.model.problem import Problem
@@ -105,8 +105,19 @@ def _check(arguments: Namespace) -> None:
 
 
 def _run(task: str, arguments: Namespace, team: Team) -> Outcome:
+    with _finishing_on_signals(arguments):
+        try:
+            return _read_solve_and_write(task, arguments, team)
+        except StopOverdueError:
+            text = (
+                "interrupted in a pass over streamed rows, with no time to write the outputs. Run it again to resume."
+            )
+            return Outcome({"task": task, "status": "interrupted"}, text, STOPPED_SHORT)
+
+
+def _read_solve_and_write(task: str, arguments: Namespace, team: Team) -> Outcome:
     speaks = team.is_root and not arguments.quiet
-    with _finishing_on_signals(arguments), activity_line(speaks) as show:
+    with activity_line(speaks) as show:
         first, *others = arguments.problem
         files = f"{first} and {len(others):,} more" if others else first
         show(f"reading {files}")
@@ -119,11 +130,13 @@ def _run(task: str, arguments: Namespace, team: Team) -> Outcome:
         show("starting")
         result = _solve(task, problem, arguments, tracker.follow)
         tracker.write()
+        if result.n_violated < 0:  # the signal came too late to count the rows, let alone to write them
+            raise StopOverdueError
+        fields, text = answers.describe(problem, result)
         show("writing")
         write_seconds, written = _timed(lambda: _write(arguments, problem, result))
         if written:
             log.line(f"wrote {', '.join(map(str, written))} in {write_seconds:.3f} s")
-    fields, text = answers.describe(problem, result)
     fields |= {"read_seconds": read_seconds, "write_seconds": write_seconds}
     return Outcome(fields, text, 0 if result.status.is_answer else STOPPED_SHORT)
 

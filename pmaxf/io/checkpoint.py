@@ -19,11 +19,12 @@ from pmaxf.model.problem import Problem
 from pmaxf.model.result import Result, Status
 from pmaxf.model.run import Callback, Progress
 from pmaxf.model.settings import Settings
-from pmaxf.parallel.signals import catching_stop_signals, stop_requested
+from pmaxf.parallel.signals import StopOverdueError, catching_stop_signals, stop_requested
 
 CHECKPOINT = Format("pmaxf-checkpoint", 1)
 
-_SHORTEST_GAP, _LONGEST_GAP = 0.5, 60.0
+_SHORTEST_GAP, _LONGEST_GAP = 0.5, 60.0  # seconds between saves
+_GAP_PER_RUN = 0.1  # between those limits, a crash loses at most this share of the run so far
 _GAP_PER_SAVE = 100  # saving takes at most a hundredth of the run
 
 
@@ -53,28 +54,56 @@ def checkpointed(
 
     `call` is a solving call that returns one result. SIGTERM and SIGUSR1 end it as `interrupted`. `every` fixes the
     seconds between saves, which by default grow from half a second to a minute.
+
+    If a signal leaves no time to finish a pass over streamed rows, the result has only the saved x: its `objective` is
+    NaN and its `n_violated` is −1.
     """
+    # The call's own arguments, such as the share of `tolerate`, are those that it names and that are not settings.
     named = inspect.signature(call).parameters.keys() - {setting.name for setting in fields(Settings)}
     own = {name: keywords[name] for name in sorted(named) if name in keywords}
-    team, settings = problem.team, Settings.from_keywords({k: v for k, v in keywords.items() if k not in own})
+    settings = Settings.from_keywords({name: value for name, value in keywords.items() if name not in own})
     search = " ".join(map(str, [settings.method, settings.seed, *own.items()]))
+    team, task = problem.team, call.__name__
     with catching_stop_signals():
-        fresh = _Saved(call.__name__, fingerprint(problem), search)
+        try:
+            fresh = _Saved(task, fingerprint(problem), search)
+        except StopOverdueError:
+            return _uncounted(task, problem, None, settings, seconds=0.0)
         saved = team.on_root(lambda: _load(path, fresh, problem.m))
         if saved.x is not None:
             start = saved.x
             Log(settings.verbose and team.is_root).line(f"resuming from {path}")
             if settings.time_limit is not None:
                 keywords["time_limit"] = max(0.0, settings.time_limit - saved.seconds)
-        saver = _Saver(path, saved, every, team.is_root)
+        saver, began = _Saver(path, saved, every, team.is_root), time.perf_counter()
 
         def follow(progress: Progress) -> bool | None:
             saver.follow(progress)
             return callback(progress) if callback else None
 
-        result = call(problem, start=start, callback=follow, resume=saved.state, **keywords)
-        saver.finish(result)
+        try:
+            result = call(problem, start=start, callback=follow, resume=saved.state, **keywords)
+            saver.finish(result.x, result.status, result.seconds)
+        except StopOverdueError:
+            result = _uncounted(task, problem, saver.latest.x, settings, team.broadcast(time.perf_counter() - began))
+            saver.finish(saver.latest.x, result.status, result.seconds)
     return result
+
+
+def _uncounted(task: str, problem: Problem, x: np.ndarray | None, settings: Settings, seconds: float) -> Result:
+    """The result of a run that had to abandon a pass. If it had no point yet, x is the nearest to zero."""
+    return Result(
+        task=task,
+        status=Status.INTERRUPTED,
+        x=np.clip(0.0, problem.lower, problem.upper) if x is None else x,
+        objective=np.nan,
+        n_violated=-1,
+        violated=np.empty(0, np.int64),
+        seconds=seconds,
+        ranks=problem.team.size,
+        settings=settings,
+        team=problem.team,
+    )
 
 
 class _Saver:
@@ -90,13 +119,14 @@ class _Saver:
         now = progress.step.seconds
         self._update(progress.x, progress.state, self.earlier_seconds + now)
         if self.latest.x is not None and (stop_requested() or now >= self.due):
-            cost = self._save()
-            gap = max(min(max(now / 10, _SHORTEST_GAP), _LONGEST_GAP), _GAP_PER_SAVE * cost)
+            seconds_saving = self._save()
+            gap = min(max(_GAP_PER_RUN * now, _SHORTEST_GAP), _LONGEST_GAP)
+            gap = max(gap, _GAP_PER_SAVE * seconds_saving)
             self.due = now + (gap if self.every is None else self.every)
 
-    def finish(self, result: Result) -> None:
-        cut_short = result.status == Status.INTERRUPTED
-        self._update(result.x, self.latest.state, self.earlier_seconds + result.seconds if cut_short else 0.0)
+    def finish(self, x: np.ndarray | None, status: Status, seconds: float) -> None:
+        """Only an interrupted run hands its time on. After any other, the next run has the whole time limit."""
+        self._update(x, self.latest.state, self.earlier_seconds + seconds if status == Status.INTERRUPTED else 0.0)
         self._save()
 
     def _update(self, x: np.ndarray | None, state: dict[str, Any], seconds: float) -> None:

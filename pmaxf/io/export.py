@@ -65,6 +65,8 @@ def _table(block: Problem, result: Result, positions: np.ndarray) -> dict[str, n
 
 def _check_match(problem: Problem, result: Result) -> None:
     """The result may be whole, or split as the problem is."""
+    if result.n_violated < 0:
+        raise InputError("The run was interrupted before it could count the violated rows; resume it first.")
     listed, count = result.by_row("violated"), result.local_violated
     with problem.team.together():
         if len(result.x) != problem.n or (isinstance(listed, np.ndarray) and listed.max(initial=-1) >= problem.m):

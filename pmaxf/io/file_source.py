@@ -21,9 +21,8 @@ import xxhash
 
 from pmaxf.errors import InputError
 from pmaxf.io.hdf5 import problem_file
-from pmaxf.io.paths import PathLike, check_readable, naming
+from pmaxf.io.paths import PathLike, Stamp, check_readable, naming
 from pmaxf.io.sizes import Sizes
-from pmaxf.io.stamp import Stamp
 from pmaxf.io.suffixes import file_format
 from pmaxf.model import arrays
 from pmaxf.model.problem import COLUMN_DEFAULTS, COLUMN_KEYWORDS, ROW_LABELS
@@ -60,7 +59,7 @@ class _Header:
 
 
 class FileSource:
-    """The `Source` of this rank's blocks. Collective to build, which reads no rows of an HDF5 file."""
+    """The `BlockSource` of this rank's blocks. Collective to build, which reads no rows of an HDF5 file."""
 
     def __init__(self, paths: Sequence[PathLike], team: Team, relax: bool) -> None:
         self._relax = relax

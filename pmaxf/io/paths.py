@@ -56,6 +56,28 @@ def naming(path: PathLike) -> Iterator[None]:
         raise InputError(f"{path}: {error}") from None
 
 
+class Stamp:
+    """A file's size and time of change, by which to notice that it has changed between two passes over it."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path, self.absolute_path = path, os.path.abspath(path)
+        self._state = self._read()
+
+    def check(self) -> None:
+        if (state := self._read()) != self._state:
+            raise InputError(
+                f"{self.path} has {'changed' if state else 'vanished'} since it was first read. Streamed rows are read "
+                "again for each pass, so put the file back, leave it alone, and run again; a checkpoint is still good."
+            )
+
+    def _read(self) -> tuple[int, int] | None:
+        try:
+            status = os.stat(self.absolute_path)
+        except FileNotFoundError:
+            return None
+        return status.st_size, status.st_mtime_ns
+
+
 def reason(error: Exception) -> str:
     """The system's words for a failure, if it has an error number."""
     number = getattr(error, "errno", None)

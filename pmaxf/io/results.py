@@ -14,10 +14,9 @@ from pmaxf.errors import InputError
 from pmaxf.io.hdf5.container import Format, attribute, label
 from pmaxf.io.hdf5.datasets import length, numbers, read_part
 from pmaxf.io.hdf5.spread import Part, write_spread
-from pmaxf.io.paths import PathLike, naming
-from pmaxf.io.stamp import Stamp
-from pmaxf.model.by_row import RowRule, scattered
-from pmaxf.model.problem import Problem
+from pmaxf.io.paths import PathLike, Stamp, naming
+from pmaxf.model.by_row import scattered
+from pmaxf.model.problem import Problem, RowRule
 from pmaxf.model.result import Result, Status, Step, StreamedResult
 from pmaxf.model.settings import Settings
 from pmaxf.parallel.team import Team

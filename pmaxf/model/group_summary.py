@@ -31,6 +31,8 @@ def group_summary(problem: Problem, result: Result) -> list[GroupSummary]:
     """
     if len(result.x) != problem.n:
         raise InputError("The result is larger or smaller than the problem; give the problem that it answers.")
+    if problem.team.all(problem.template.group is None):  # spares streamed rows a pass
+        return []
     totals: dict[str | int, np.ndarray] = {}
     for block in problem.blocks():
         if block.group is not None:

@@ -6,6 +6,7 @@ import copy
 import hashlib
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -13,7 +14,6 @@ import numpy as np
 
 from pmaxf.errors import InputError
 from pmaxf.model import arrays
-from pmaxf.model.by_row import ByRow, RowRule
 from pmaxf.parallel.team import Team
 from pmaxf.parallel.threads import core_share, use_threads
 from pmaxf.rows import sampling
@@ -205,7 +205,7 @@ class Problem:
         (block,) = map(change, self.blocks())
         return self.replace(**{name: v for name in ROW_DEFAULTS if (v := getattr(block, name)) is not None})
 
-    def by_row(self, compute: Callable[[Problem], np.ndarray], count: int | None = None) -> ByRow:
+    def by_row(self, compute: Callable[[Problem], np.ndarray], count: int | None = None) -> np.ndarray | RowRule:
         """The vector whose entries in each block are `compute(block)`: an array, or a rule if the rows are streamed.
 
         For a mask, this rank's `count` of true entries spares a pass later.
@@ -213,7 +213,7 @@ class Problem:
         (values,) = map(compute, self.blocks())
         return values
 
-    def part_of(self, values: ByRow) -> np.ndarray:
+    def part_of(self, values: np.ndarray | RowRule) -> np.ndarray:
         """This block's entries of a vector that covers its rank's rows."""
         if isinstance(values, RowRule):
             return values.on(values.problem.version_of(self))
@@ -371,6 +371,16 @@ class Problem:
                 value = "NaN" if np.isnan(values[position, 0]) else "infinite"
                 raise InputError(f"A is {value} at {self.row_label(position)}, {place}; fill it in or drop the row.")
         raise InputError(f"The entries of A in {place} overflow when added; scale that column down.")
+
+
+@dataclass(frozen=True)
+class RowRule:
+    """A vector with an entry for each row of a streamed `problem`. `on(block)` computes those of one block."""
+
+    problem: Problem
+    on: Callable[[Problem], np.ndarray]
+    count: int | None = None
+    """For a mask, how many of this rank's entries are true, if that is known."""
 
 
 def join_row_data(pieces: Sequence[dict[str, Any]]) -> dict[str, Any]:

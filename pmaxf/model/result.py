@@ -6,16 +6,14 @@ import dataclasses
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from pmaxf.model.by_row import ByRow, RowRule, scattered
+from pmaxf.model.by_row import ByRow, collect, scattered
+from pmaxf.model.problem import Problem, RowRule
 from pmaxf.model.settings import Settings
 from pmaxf.parallel.team import Team
-
-if TYPE_CHECKING:
-    from pmaxf.model.problem import Problem
 
 
 class Status(StrEnum):
@@ -71,6 +69,7 @@ class Result:
     objective: float
     """For elastic the weighted violation, for center the sum of log slacks, for MaxF the violated weight."""
     n_violated: int
+    """−1 if a stop signal left no time to count streamed rows. The objective is then NaN."""
     violated: np.ndarray = field(repr=False)
     """Row numbers in the whole input, from 0."""
     y: np.ndarray | None = field(default=None, repr=False)
@@ -147,15 +146,15 @@ class StreamedResult(Result):
 
     @cached_property
     def violated(self) -> np.ndarray:
-        return self._rules["violated"].collect(as_numbers=True)
+        return collect(self._rules["violated"], as_numbers=True)
 
     @cached_property
     def y(self) -> np.ndarray:
-        return self._rules["y"].collect()
+        return collect(self._rules["y"])
 
     @cached_property
     def certificate(self) -> np.ndarray:
-        return self._rules["certificate"].collect()
+        return collect(self._rules["certificate"])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Result, tuple(getattr(self, each.name) for each in dataclasses.fields(self))

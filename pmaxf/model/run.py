@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,15 +17,18 @@ import numpy as np
 
 from pmaxf.errors import InputError
 from pmaxf.model import arrays
-from pmaxf.model.by_row import ByRow, RowRule
+from pmaxf.model.by_row import ByRow, counted
 from pmaxf.model.log import Log
-from pmaxf.model.problem import Problem
+from pmaxf.model.problem import Problem, RowRule
 from pmaxf.model.result import Result, Status, Step, StreamedResult
 from pmaxf.model.settings import Settings
+from pmaxf.model.streaming.streamed import StreamedProblem
 from pmaxf.parallel.compiled import on_compiling
 from pmaxf.parallel.signals import stop_requested
 from pmaxf.parallel.team import Team
 from pmaxf.parallel.threads import core_share, use_threads
+
+_CLOSING_PASSES = 2  # over streamed rows, after a run has decided to go on: its next step, and the count for the result
 
 
 @dataclass(frozen=True)
@@ -44,9 +47,14 @@ Callback = Callable[[Progress], bool | None]
 
 
 class Run:
-    """The state of one call to `solve`, `elastic`, `center`, `maxf` or `conflict`."""
+    """The state of one call to `solve`, `elastic`, `center`, `maxf` or another solving call.
 
-    def __init__(self, team: Team, settings: Settings, callback: Callback | None = None) -> None:
+    For streamed rows, `pass_seconds` is the problem's growing list of how long its passes took.
+    """
+
+    def __init__(
+        self, team: Team, settings: Settings, callback: Callback | None = None, pass_seconds: Sequence[float] = ()
+    ) -> None:
         self.team, self.settings, self.callback = team, settings, callback
         self.log = Log(settings.verbose and team.is_root, shows_bound=settings.method == "exact")
         self.history: list[Step] = []
@@ -57,6 +65,7 @@ class Run:
         """−1 when the solver minimises the negative of the user's objective."""
         self._best: np.ndarray | None = None
         self._began = time.perf_counter()
+        self._pass_seconds, self._earlier_passes = pass_seconds, len(pass_seconds)
         self._interrupted = False
         self._callback_failure: BaseException | None = None
         self._muted = 0
@@ -101,8 +110,13 @@ class Run:
     def should_stop(self, team: Team | None = None) -> Status | None:
         """`interrupted` or `time_limit` once any rank of `team` (by default all) has seen either. Collective."""
         limit = self.settings.time_limit
-        seen = 2 if self._interrupted or stop_requested() else int(limit is not None and self.seconds >= limit)
-        reason = (None, Status.TIME_LIMIT, Status.INTERRUPTED)[(team or self.team).max(seen)]
+        own = None
+        if self._interrupted or stop_requested():
+            own = Status.INTERRUPTED
+        elif limit is not None and self.seconds + self._seconds_to_close() >= limit:
+            own = Status.TIME_LIMIT
+        by_urgency = (None, Status.TIME_LIMIT, Status.INTERRUPTED)
+        reason = by_urgency[(team or self.team).max(by_urgency.index(own))]
         if team is None:
             self.stopped = reason
         return reason
@@ -157,10 +171,12 @@ class Run:
         """Build the result and close the log. `violated` is a mask of this rank's rows. Collective."""
         listed: Any
         if isinstance(violated, RowRule):
-            count = (listed := violated.counted()).count
+            listed = counted(violated)
+            count = listed.count
         else:
-            count = len(listed := np.flatnonzero(violated))
+            listed = np.flatnonzero(violated)
             listed += problem.first_row
+            count = len(listed)
         self._charge()
         shared: dict[str, Any] = self.team.broadcast({"seconds": self.seconds, "history": tuple(self.history)})
         result = (StreamedResult if problem.is_streamed else Result)(
@@ -178,6 +194,14 @@ class Run:
         if self._callback_failure is None:
             self.log.outcome(result)
         return result
+
+    def _seconds_to_close(self) -> float:
+        """What to keep back from a time limit for streamed passes, since half a pass gives nothing.
+
+        It is zero until the run has made a pass, so that even a short limit gets one step.
+        """
+        own_passes = self._pass_seconds[self._earlier_passes :]
+        return _CLOSING_PASSES * max(own_passes, default=0.0)
 
     def _describe(self) -> str:
         return f"(still working at {self.seconds:.0f} s{''.join(f', in {name}' for name in self._phases[-1:])})"
@@ -233,7 +257,7 @@ def running(
         settings = Settings.from_keywords(keywords)
     settings = dataclasses.replace(team.broadcast(settings), threads=settings.threads)
     share = core_share(team)
-    run = Run(team, settings, callback)
+    run = Run(team, settings, callback, problem.pass_seconds if isinstance(problem, StreamedProblem) else ())
     run.state = team.broadcast(dict(resume or {}))
     threads = settings.threads or share
     # Someone at a terminal would take a silent wait for a hang, so they are told even without a log.

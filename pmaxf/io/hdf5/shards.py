@@ -23,7 +23,7 @@ Axis = range | np.ndarray
 """The rising indices that a selection takes along one axis."""
 
 
-class _Source(NamedTuple):
+class _Shard(NamedTuple):
     """Plain values, because h5py takes longer to close a file for each of its objects that is alive."""
 
     file_name: str
@@ -40,7 +40,7 @@ class Shards:
         self._real_folder = Path(self._parent).resolve().parent
         mappings = [mapping for mapping in dataset.virtual_sources() if _has_points(mapping, self._name)]
         self._sources = [
-            _Source(file_name.replace("%%", "%"), dataset_name.replace("%%", "%"), self._axes(selection))
+            _Shard(file_name.replace("%%", "%"), dataset_name.replace("%%", "%"), self._axes(selection))
             for _, file_name, dataset_name, selection in mappings
         ]
         self._targets = [self._axes(mapping.vspace) or _whole(dataset.shape) for mapping in mappings]
@@ -60,7 +60,7 @@ class Shards:
                 places = [axis[part] for axis, part in zip(target, wanted, strict=True)]
                 values[_index(places, starts)] = self._read(self._sources[number], target, wanted)
 
-    def _read(self, source: _Source, target: list[Axis], wanted: list[slice]) -> np.ndarray:
+    def _read(self, source: _Shard, target: list[Axis], wanted: list[slice]) -> np.ndarray:
         """The part `wanted` of one mapping. HDF5 pairs the two selections' entries in row-major order."""
         with self._opened(source) as shard:
             axes, shape = source.axes or _whole(shard.shape), [len(axis) for axis in target]
@@ -76,17 +76,17 @@ class Shards:
             return values.reshape([part.stop - part.start for part in wanted])
 
     @contextmanager
-    def _opened(self, source: _Source) -> Iterator[Any]:
+    def _opened(self, source: _Shard) -> Iterator[Any]:
         with reading(self._path(source)) as file:
             if not isinstance(shard := file.get(source.dataset_name), h5py.Dataset):
                 raise InputError(self._absent(source))
             yield self._checked(shard)
 
-    def _absent(self, source: _Source) -> str:
+    def _absent(self, source: _Shard) -> str:
         place = self._path(source)
         return f"The shard {source.dataset_name} of {self._name} is missing from {place}, or too short; write it again."
 
-    def _path(self, source: _Source) -> Path:
+    def _path(self, source: _Shard) -> Path:
         """The first place where HDF5 would find the shard."""
         if source.file_name == ".":
             return Path(self._parent)

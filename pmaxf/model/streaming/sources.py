@@ -1,4 +1,4 @@
-"""Where the rows of a streamed problem come from. Files are a source too, in `pmaxf.io.hdf5.stream`."""
+"""Where the rows of a streamed problem come from. Files are a source too, in `pmaxf.io.file_source`."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from pmaxf.parallel.threads import blas_threads
 _ROW_KEYWORDS = ("A", *ROW_DEFAULTS, *ROW_LABELS)
 
 
-class Source(Protocol):
+class BlockSource(Protocol):
     """This rank's blocks of rows."""
 
     @property
@@ -32,7 +32,7 @@ class Source(Protocol):
 
 
 @dataclass(frozen=True)
-class Function:
+class FunctionSource:
     """The user's `block(k)`. It is called in order and on the caller's thread, so it may reuse a buffer or a cursor."""
 
     block: Callable[[int], Mapping[str, Any]]
@@ -65,7 +65,7 @@ class Function:
 
 
 @dataclass(frozen=True)
-class Chosen:
+class ChosenRows:
     """The rows of another problem's blocks that lie under the mask `choose(block)`, `without` some row keywords."""
 
     problem: Problem

@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 
 from pmaxf.errors import InputError
-from pmaxf.model.by_row import ByRow, RowRule
-from pmaxf.model.problem import COLUMN_DEFAULTS, COLUMN_KEYWORDS, ROW_DEFAULTS, ROW_LABELS, Problem
+from pmaxf.model.by_row import ByRow
+from pmaxf.model.problem import COLUMN_DEFAULTS, COLUMN_KEYWORDS, ROW_DEFAULTS, ROW_LABELS, Problem, RowRule
+from pmaxf.model.streaming.block_reader import BlockReader
 from pmaxf.model.streaming.joined import JoinedRows
 from pmaxf.model.streaming.kept_sample import KeptSample, positions_drawn
-from pmaxf.model.streaming.reader import Reader
 from pmaxf.model.streaming.schema import Schema
-from pmaxf.model.streaming.sources import Chosen, Function, Source
+from pmaxf.model.streaming.sources import BlockSource, ChosenRows, FunctionSource
 from pmaxf.model.summary import RowSummary
 from pmaxf.parallel.memory import require_memory
 from pmaxf.parallel.team import Team, even_share
@@ -48,14 +48,14 @@ def from_function(block: Callable[[int], Mapping[str, Any]], count: int, keyword
     if team.max(int(count)) != team.min(int(count)):
         raise InputError("The ranks disagree on count; pass the number of all ranks' blocks on every rank.")
     share = even_share(int(count), team.size, team.rank)
-    return StreamedProblem(Function(block, range(share.start, share.stop)), team, keywords)
+    return StreamedProblem(FunctionSource(block, range(share.start, share.stop)), team, keywords)
 
 
-def held_in_memory(source: Source, team: Team, columns: Mapping[str, Any], local_rows: int) -> Problem:
+def held_in_memory(source: BlockSource, team: Team, columns: Mapping[str, Any], local_rows: int) -> Problem:
     """The rows of a source, of which this rank has so many, read once and kept. Collective."""
     schema, joined = None, JoinedRows(local_rows)
     with use_threads(core_share(team)), team.together():
-        for number, block in Reader(source).first_pass(columns):
+        for number, block in BlockReader(source).first_pass(columns):
             schema = Schema.of([schema, Schema.of_block(block, source.label(number))])
             joined.add(block)
     schema = Schema.of(team.allgather(schema))
@@ -68,8 +68,8 @@ class StreamedProblem(Problem):
 
     is_streamed = True
 
-    def __init__(self, source: Source, team: Team, columns: Mapping[str, Any]) -> None:
-        self._reader, self._changes = Reader(source), tuple[Change, ...]()
+    def __init__(self, source: BlockSource, team: Team, columns: Mapping[str, Any]) -> None:
+        self._reader, self._changes = BlockReader(source), tuple[Change, ...]()
         self._kept = KeptSample(
             SAMPLE_BYTES * min(1.0, 2 / team.size), source.numbers
         )  # twice its share, for uneven blocks
@@ -92,6 +92,11 @@ class StreamedProblem(Problem):
             f"This needs the rows in memory, and the problem's {self.m:,} rows are streamed. Where there is memory for "
             "them, read the file with stream=False (--no-stream), or copy them with problem.in_memory()."
         )
+
+    @property
+    def pass_seconds(self) -> list[float]:
+        """How long each of this rank's passes has taken. The list grows with every pass."""
+        return self._reader.pass_seconds
 
     @property
     def row_names(self) -> Any:
@@ -176,7 +181,7 @@ class StreamedProblem(Problem):
         count = sum(map(bool, self._reader.heights)) or 1
         first = self.team.sum_before(count)
         columns = {name: getattr(self, name) for name in set(COLUMN_KEYWORDS) - (set(COLUMN_DEFAULTS) - self.given)}
-        return StreamedProblem(Chosen(self, choose, without, range(first, first + count)), self.team, columns)
+        return StreamedProblem(ChosenRows(self, choose, without, range(first, first + count)), self.team, columns)
 
     def sample(self, count: float, seed: int = 0) -> tuple[Problem, np.ndarray]:
         """As for rows in memory. With the seed 0, and no more rows than the first pass kept, it takes no pass."""

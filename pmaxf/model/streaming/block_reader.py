@@ -1,5 +1,6 @@
 """Read a source again and again: check each block the first time, and afterwards only that it has not changed."""
 
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -13,7 +14,8 @@ import xxhash
 from pmaxf.errors import InputError
 from pmaxf.model import arrays
 from pmaxf.model.problem import ROW_DEFAULTS, ROW_LABELS, Problem
-from pmaxf.model.streaming.sources import Source
+from pmaxf.model.streaming.sources import BlockSource
+from pmaxf.parallel.signals import raise_if_stop_is_overdue
 
 _show: ContextVar[Callable[[str], None]] = ContextVar("show", default=lambda text: None)
 
@@ -28,14 +30,16 @@ def showing_passes(show: Callable[[str], None]) -> Iterator[None]:
         _show.reset(token)
 
 
-class Reader:
+class BlockReader:
     """This rank's passes over a source. Nothing here is collective."""
 
-    def __init__(self, source: Source) -> None:
-        self.source, self.passes = source, 0
+    def __init__(self, source: BlockSource) -> None:
+        self.source = source
         self.heights: list[int] = []
-        """The rows of each block."""
-        self._checksums: list[int] = []
+        """The number of rows in each block."""
+        self.pass_seconds: list[float] = []
+        """How long each finished pass took, with the work that was done on its blocks."""
+        self._checksums: dict[int, int] = {}
 
     def first_pass(self, columns: Mapping[str, Any]) -> Iterator[tuple[int, Problem]]:
         """Each block's number, and the block as a problem of its own with this column data."""
@@ -45,7 +49,7 @@ class Reader:
                 block = Problem(**{"b": None, **given, **labels, **columns})
             self.heights.append(block.m)
             if not self.source.notices_changes:
-                self._checksums.append(_checksum(block.A, {name: getattr(block, name) for name in ROW_DEFAULTS}))
+                self._checksums[number] = _checksum(block.A, {name: getattr(block, name) for name in ROW_DEFAULTS})
             yield number, block
             del given, block  # so that two large blocks are not held at once
 
@@ -54,26 +58,24 @@ class Reader:
         for number, given in self._numbered():
             with self._naming(number):
                 A = arrays.as_matrix(given["A"])
-                vectors: dict[str, Any] = {
-                    name: arrays.as_vector(name, given.get(name), default, A.shape[0], "row")
-                    for name, default in ROW_DEFAULTS.items()
-                }
-            vectors["weight"] = None if given.get("weight") is None else vectors["weight"]
-            if self._checksums and _checksum(A, vectors) != self._checksums[number - self.source.numbers.start]:
+                vectors = _row_vectors(given, A.shape[0])
+            if not self.source.notices_changes and _checksum(A, vectors) != self._checksums[number]:
                 raise InputError(
                     f"{self.source.label(number)} gave other rows than it did at first. It must give the same ones "
                     "every time: seed any random numbers from the block's number, and leave its files unchanged."
                 )
-            yield A, vectors, {name: partial(_fetch, given, name) for name in ROW_LABELS}
+            yield A, vectors, {name: partial(_fetch_labels, given, name) for name in ROW_LABELS}
             del given, A, vectors
 
     def _numbered(self) -> Iterator[tuple[int, Mapping[str, Any]]]:
-        self.passes += 1
         numbers, blocks = self.source.numbers, self.source.read()
+        this_pass, began = len(self.pass_seconds) + 1, time.perf_counter()
         for done, number in enumerate(numbers):
-            _show.get()(f"pass {self.passes} over the rows, {done / len(numbers):.0%} of {len(numbers):,} blocks")
+            raise_if_stop_is_overdue()
+            _show.get()(f"pass {this_pass} over the rows, {done / len(numbers):.0%} of {len(numbers):,} blocks")
             yield number, next(blocks)
-        next(blocks, None)  # lets the source finish
+        next(blocks, None)  # lets the source close its files
+        self.pass_seconds.append(time.perf_counter() - began)
 
     @contextmanager
     def _naming(self, number: int) -> Iterator[None]:
@@ -83,7 +85,15 @@ class Reader:
             raise InputError(f"In {self.source.label(number)}: {error}") from None
 
 
-def _fetch(given: Mapping[str, Any], name: str) -> Any:
+def _row_vectors(given: Mapping[str, Any], height: int) -> dict[str, Any]:
+    """b, b_upper and weight as a `Problem` holds them."""
+    vectors = {
+        name: arrays.as_vector(name, given.get(name), default, height, "row") for name, default in ROW_DEFAULTS.items()
+    }
+    return {**vectors, "weight": None} if given.get("weight") is None else vectors
+
+
+def _fetch_labels(given: Mapping[str, Any], name: str) -> Any:
     labels = given.get(name)
     if labels is None and name == "row_names":
         return arrays.frame_labels(given["A"], "index")
@@ -95,5 +105,6 @@ def _checksum(A: Any, vectors: Mapping[str, np.ndarray | None]) -> int:
     for part in (A.data, A.indices, A.indptr) if sp.issparse(A) else (A,):
         digest.update(np.ascontiguousarray(part).reshape(-1).view(np.uint8).data)
     for values in vectors.values():
-        digest.update(b"" if values is None else np.ascontiguousarray(arrays.distinct(values)).data)
+        if values is not None:
+            digest.update(np.ascontiguousarray(arrays.distinct(values)).data)
     return digest.intdigest()
