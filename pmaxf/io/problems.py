@@ -67,9 +67,9 @@ def write(path: PathLike, problem: Problem) -> None:
     if file_format(path, writing=True) == "hdf5":
         problem_file.write(path, problem)
     else:
-        from pmaxf.io.lp_mps import writer
+        from pmaxf.io.lp_mps.write import write_lp_mps
 
-        writer.write(path, problem.in_memory(f"Writing {path}, unlike an .h5 file,"))
+        write_lp_mps(path, problem.in_memory(f"Writing {path}, unlike an .h5 file,"))
 
 
 def read_sizes(path: Paths, *, relax: bool = False) -> Sizes:

@@ -13,7 +13,8 @@ from xopen import xopen
 
 import pmaxf
 from pmaxf import InputError
-from pmaxf.io.lp_mps import lp_tokens, reader, words, writer
+from pmaxf.io.lp_mps import decimals, whole_problem, words
+from pmaxf.io.lp_mps.lp import tokens
 from pmaxf.io.text.compression import plain_suffix
 from tests.io.problems import assert_same, random_arguments
 
@@ -185,8 +186,16 @@ def test_numbers_are_the_nearest_doubles():
     spelt = [f"{value:.{at % 19}{'efG'[at % 3]}}" for at, value in enumerate(values)] + ["-Inf", "1.", "+.5", "1e999"]
     wrong = ["1e", "1e+", ".", "-", "1.2.3", "1_0", "nan", "0x1", "1e5x"]
     text = (" ".join(spelt + wrong) + "\n").encode()
-    ((spans, _),) = words.split_lines(text, 0, len(text))
-    np.testing.assert_array_equal(words.to_numbers(text, spans), [*map(float, spelt), *[np.nan] * len(wrong)])
+    ((spans, _),) = words.words_by_line(text, 0, len(text))
+    np.testing.assert_array_equal(decimals.to_numbers(text, spans), [*map(float, spelt), *[np.nan] * len(wrong)])
+
+
+def test_written_numbers_read_back_exactly():
+    bits = np.random.default_rng(0).integers(0, 2**64, 5000, dtype=np.uint64).view(np.float64)
+    values = np.r_[bits[np.isfinite(bits)], 5e-324, 1e16, 1e-5, -1.0, 0.0]
+    texts = decimals.to_texts(values, before=" +", after="\n")
+    assert all(text[:2] in (" +", " -") and text[-1] == "\n" for text in texts)
+    assert list(map(float, texts)) == values.tolist()
 
 
 def test_encodings(read):
@@ -205,7 +214,7 @@ def test_damaged_and_oversized_archives(tmp_path, monkeypatch):
     (path := tmp_path / "p.lp.gz").write_bytes(gzip.compress(LP.encode())[:-9])
     with pytest.raises(InputError, match="cut short"):
         pmaxf.read(path)
-    monkeypatch.setattr(reader, "LARGEST_TEXT", 10_000)
+    monkeypatch.setattr("pmaxf.io.lp_mps.read.LARGEST_TEXT", 10_000)
     path.write_bytes(gzip.compress(LP.encode() + b"\n" * 20_000))
     with pytest.raises(InputError, match="more than 10 kB"):
         pmaxf.read(path)
@@ -224,7 +233,7 @@ def test_mangled_text_is_read_or_refused(read, text):
 
 @pytest.mark.parametrize("ending", [".lp", ".mps"])
 def test_round_trips_are_exact(tmp_path, monkeypatch, ending):
-    for module, name in ((words, "BLOCK"), (lp_tokens, "BLOCK"), (writer, "_BLOCK_ENTRIES")):
+    for module, name in ((words, "BLOCK"), (tokens, "BLOCK"), (whole_problem, "_BLOCK_ENTRIES")):
         monkeypatch.setattr(module, name, 5)
     for seed in range(60):
         problem = pmaxf.Problem(**random_arguments(seed, ranges=ending == ".mps", sparse=seed % 2))

@@ -26,9 +26,9 @@ def read(path: PathLike, team: Team, relax: bool) -> dict[str, Any]:
 
 def _whole(path: PathLike, kind: str, relax: bool) -> dict[str, Any]:
     if kind in ("lp", "mps"):
-        from pmaxf.io.lp_mps import reader
+        from pmaxf.io.lp_mps.read import read_lp_mps
 
-        whole = reader.read(path, kind, relax)
+        whole = read_lp_mps(path, kind, relax)
         return whole | ({"group": groups_from_names(whole["row_names"])} if "row_names" in whole else {})
     from pmaxf.io.exchange.array_files import read_mat, read_npz
 
