@@ -15,6 +15,7 @@ dependencies:
   - libblas=*=*openblas
   - numba>=0.61,<0.69
   - numpy>=2.0
+  - orjson>=3.10
   - pandas>=2.2.2
   - psutil>=5.9.4
   - python-xxhash>=3.4.1
