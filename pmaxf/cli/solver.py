@@ -144,7 +144,7 @@ def _read_solve_and_write(task: str, arguments: Namespace, team: Team) -> Outcom
 def _solve(task: str, problem: Problem, arguments: Namespace, callback: Callback) -> Result:
     call, keywords = getattr(pmaxf, task), given_settings(arguments) | _own_keywords(arguments) | {"callback": callback}
     if getattr(arguments, "start", None):
-        from pmaxf.io.start import read_start
+        from pmaxf.io.start_file import read_start
 
         keywords["start"] = problem.team.on_root(lambda: read_start(arguments.start, problem))
     if arguments.checkpoint:

@@ -4,7 +4,7 @@ The commands print them and the report shows them. Functions that take the probl
 """
 
 import heapq
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -22,15 +22,16 @@ Conflict = dict[str, list[dict[str, Any]]]
 """Its rows under "conflict" and its bounds under "bounds", each with a name, limits and a multiplier."""
 
 
-def group_lines(groups: list[GroupSummary], shares: Mapping[str, float]) -> Lines:
-    """The groups with violated rows come first. `shares` are the budgets, if there are any."""
-    has_budgets = any(str(group.label) in shares for group in groups)
-    lines = [["group", "rows", "violated", "share", *["budget"] * has_budgets, "worst shortfall"]]
+def group_lines(groups: list[GroupSummary], budgets: Mapping[str, float]) -> Lines:
+    """The groups with violated rows come first. There is a column of budgets if any group has one."""
+    has_budgets = any(str(group.label) in budgets for group in groups)
+    lines = [["group", "rows", "violated", "share", *(["budget"] if has_budgets else []), "worst shortfall"]]
     for group in sorted(groups, key=lambda group: group.violated == 0):
-        budget = shares.get(str(group.label))
-        counts = [str(group.label), f"{group.rows:,}", f"{group.violated:,}", percent(group.share)]
-        limit = ["none" if budget is None else percent(budget)] * has_budgets
-        lines.append([*counts, *limit, f"{group.worst_shortfall:.6g}"])
+        line = [str(group.label), f"{group.rows:,}", f"{group.violated:,}", percent(group.share)]
+        if has_budgets:
+            budget = budgets.get(str(group.label))
+            line.append("none" if budget is None else percent(budget))
+        lines.append([*line, f"{group.worst_shortfall:.6g}"])
     return lines
 
 
@@ -43,47 +44,68 @@ def relaxation_lines(moves: list[Relaxation]) -> Lines:
 
 
 def worst_row_lines(problem: Problem, result: Result, count: int) -> Lines:
-    worst: list[tuple[float, list[str]]] = []
-    for block in problem.blocks():
-        activity, violated = block.rows.dot(result.x), np.flatnonzero(result.on(block, "violated"))
-        missing = shortfall(block, activity)
-        for at in violated[np.argsort(-missing[violated], kind="stable")[:count]].tolist():
-            is_below = activity[at] < block.b[at]
-            labels = ["" if labels is None else str(labels[at]) for labels in (block.row_names, block.group)]
-            figures = _limit(is_below, block.b[at] if is_below else block.b_upper[at]), f"{activity[at]:.10g}"
-            worst.append((missing[at], [f"row {block.first_row + at}", *labels, *figures, f"{missing[at]:.6g}"]))
-    everyone = (entry for own in problem.team.allgather(worst) for entry in own)
-    lines = [line for _, line in heapq.nlargest(count, everyone, key=lambda entry: entry[0])]
+    """The `count` rows with the largest shortfalls. Columns that would be empty are left out."""
+    own = [entry for block in problem.blocks() for entry in _worst_rows_of_block(block, result, count)]
+    everyones = (entry for entries in problem.team.allgather(own) for entry in entries)
+    lines = [line for _, line in heapq.nlargest(count, everyones, key=lambda entry: entry[0])]
     heading = ["", "name", "group", "limit", "value", "shortfall"]
     filled = [column for column in range(len(heading)) if any(line[column] for line in lines)]
     return [[line[column] for column in filled] for line in (heading, *lines)]
 
 
+def _worst_rows_of_block(block: Problem, result: Result, count: int) -> Iterator[tuple[float, list[str]]]:
+    """Each with its shortfall, to sort by."""
+    activity = block.rows.dot(result.x)
+    shortfalls = shortfall(block, activity)
+    violated = np.flatnonzero(result.on(block, "violated"))
+    for at in violated[np.argsort(-shortfalls[violated], kind="stable")[:count]].tolist():
+        is_below = activity[at] < block.b[at]
+        limit = _limit(is_below, block.b[at] if is_below else block.b_upper[at])
+        name, group = ("" if labels is None else str(labels[at]) for labels in (block.row_names, block.group))
+        line = [f"row {block.first_row + at}", name, group, limit, f"{activity[at]:.10g}", f"{shortfalls[at]:.6g}"]
+        yield shortfalls[at], line
+
+
 def described_conflicts(problem: Problem, result: Result) -> list[Conflict]:
     """Each conflict in a result of `conflict`."""
-    whole = {name: problem.team.concatenate(part).tolist() for name, part in violated_table(problem, result).items()}
-    rows = {values[0]: dict(zip(whole, values, strict=True)) for values in zip(*whole.values(), strict=True)}
+    columns = {name: problem.team.concatenate(own).tolist() for name, own in violated_table(problem, result).items()}
+    records = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+    record_of_row = {record["row"]: record for record in records}
     described = []
-    for numbers in filter(None, result.details.get("conflicts", [list(rows)])):
-        own = np.array(numbers) - problem.first_row
-        is_own = (own >= 0) & (own < problem.local_rows)
-        y = np.array([rows[number]["multiplier"] for number in numbers])[is_own]
-        z = proofs.farkas_residual(problem.subset(own[is_own]), y)[0] * (result.status == Status.INFEASIBLE)
-        bounds = [
-            {"column": j, "name": column_name(problem, j), "multiplier": float(z[j])}
-            | {"lower": float(problem.lower[j]), "upper": float(problem.upper[j])}
-            for j in np.flatnonzero(z).tolist()
-        ]
-        described.append({"conflict": [rows[number] for number in numbers], "bounds": bounds})
+    for numbers in result.details.get("conflicts", [list(record_of_row)]):
+        if numbers:
+            rows = [record_of_row[number] for number in numbers]
+            bounds = _bounds_in_conflict(problem, rows) if result.status == Status.INFEASIBLE else []
+            described.append({"conflict": rows, "bounds": bounds})
     return described
 
 
+def _bounds_in_conflict(problem: Problem, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The rows' multipliers y prove the conflict together with multipliers z = −Aᵀy of the bounds (Farkas's lemma)."""
+    places = np.array([row["row"] for row in rows]) - problem.first_row
+    is_own = (places >= 0) & (places < problem.local_rows)
+    y = np.array([row["multiplier"] for row in rows])
+    z = proofs.farkas_residual(problem.subset(places[is_own]), y[is_own])[0]
+    return [
+        {
+            "column": column,
+            "name": column_name(problem, column),
+            "multiplier": float(z[column]),
+            "lower": float(problem.lower[column]),
+            "upper": float(problem.upper[column]),
+        }
+        for column in np.flatnonzero(z).tolist()
+    ]
+
+
 def lines_of_conflict(conflict: Conflict) -> Lines:
+    """A positive multiplier belongs to a lower limit, and a negative one to an upper limit."""
     lines = [["", "name", "limit", "multiplier"]]
     for key, kind, low, high in (("conflict", "row", "b", "b_upper"), ("bounds", "column", "lower", "upper")):
-        for part in conflict[key]:
-            limit = _limit(part["multiplier"] > 0, part[low if part["multiplier"] > 0 else high])
-            lines.append([f"{kind} {part[kind]}", part["name"], limit, f"{part['multiplier']:.6g}"])
+        for member in conflict[key]:
+            is_lower = member["multiplier"] > 0
+            limit = _limit(is_lower, member[low if is_lower else high])
+            lines.append([f"{kind} {member[kind]}", member["name"], limit, f"{member['multiplier']:.6g}"])
     return lines
 
 

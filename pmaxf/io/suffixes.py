@@ -18,7 +18,7 @@ def check_hdf5_name(path: PathLike | None, what: str) -> None:
 
 
 def file_format(path: PathLike, writing: bool = False) -> str:
-    """A problem file's: hdf5, lp or mps, or only for reading, table, npz or mat."""
+    """The format of a problem file: hdf5, lp or mps; or, if it is only to be read, also table, npz or mat."""
     suffix = Path(path).suffix.lower()
     kind = "hdf5" if suffix in _HDF5 else _ARRAYS.get(suffix) or _TEXT.get(plain_suffix(path))
     if writing and kind not in ("hdf5", "lp", "mps"):

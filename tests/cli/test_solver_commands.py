@@ -12,7 +12,7 @@ import pytest
 from scipy.optimize import linprog
 
 import pmaxf
-from pmaxf.io.start import read_start
+from pmaxf.io.start_file import read_start
 from tests.cli.running import run
 from tests.mpi import ROOT
 

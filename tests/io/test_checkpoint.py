@@ -14,7 +14,7 @@ import scipy.sparse as sp
 import pmaxf
 from pmaxf import InputError
 from pmaxf.io import fingerprint
-from pmaxf.io.start import read_start
+from pmaxf.io.start_file import read_start
 from tests import mpi
 from tests.cli.running import run
 from tests.waiting import until

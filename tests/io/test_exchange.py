@@ -5,7 +5,7 @@ import scipy.io
 
 import pmaxf
 from pmaxf import InputError
-from pmaxf.io.start import read_start
+from pmaxf.io.start_file import read_start
 from tests.io.problems import assert_same, dense, random_arguments
 from tests.mpi import on_ranks
 
@@ -145,6 +145,11 @@ def test_bad_starting_points(tmp_path, text, cause):
 def test_a_series_saved_by_pandas_is_a_starting_point(tmp_path, options):
     pd.Series({"y": 2.5, "x": 1}).to_csv(tmp_path / "start.csv", **options)
     assert read_start(tmp_path / "start.csv", pmaxf.Problem(**SYSTEM)).tolist() == [1, 2.5]
+
+
+def test_a_starting_point_for_columns_whose_names_are_numbers(tmp_path):
+    problem = pmaxf.Problem(np.eye(2), 0, column_names=["10", "20"])
+    assert read_start(saved(tmp_path / "start.sol", "20 2.5\n10 1\n"), problem).tolist() == [1, 2.5]
 
 
 def test_names_saved_as_python_objects_get_their_remedy(tmp_path):

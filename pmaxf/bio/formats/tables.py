@@ -10,7 +10,7 @@ from pmaxf.bio.formats.part import UNNAMED, FilePart
 from pmaxf.bio.protein import PREDICTED_STATES
 from pmaxf.bio.text import Text
 from pmaxf.errors import InputError
-from pmaxf.io.text.layout import DELIMITERS, split_lines
+from pmaxf.io.text.delimiters import DELIMITERS, split_lines
 
 _ROLES = {
     "name": ("protein", "name", "id", "entry", "accession"),

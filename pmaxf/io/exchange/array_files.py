@@ -1,7 +1,7 @@
 """Read the arguments of `Problem`, by name, from a NumPy .npz file or a MATLAB .mat file older than version 7.3."""
 
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import scipy.io
 
 from pmaxf.errors import InputError
-from pmaxf.io.parts import BY_COLUMN, BY_ROW, KNOWN, SCALARS, nearest_part
+from pmaxf.io.parts import BY_ROW, KNOWN, SCALARS, nearest_part
 from pmaxf.io.paths import PathLike
 from pmaxf.model.arrays import as_matrix
 from pmaxf.parallel.memory import require_memory
@@ -58,32 +58,43 @@ def _loading(remedy: str) -> Iterator[None]:
 
 def _from_matlab(value: Any) -> Any:
     """Text comes as a cell array of strings, or as a matrix of characters whose rows are padded with spaces."""
-    if type(value) is np.ndarray and value.dtype == object and all(np.asarray(c).dtype.kind == "U" for c in value.flat):
+    is_cell_array = type(value) is np.ndarray and value.dtype == object
+    if is_cell_array and all(np.asarray(cell).dtype.kind == "U" for cell in value.flat):
         return np.array(["".join(cell.flat) for cell in value.flat])
     return np.strings.rstrip(value) if value.dtype.kind == "U" else value
 
 
-def _arguments(found: dict[str, Any]) -> dict[str, Any]:
-    """Vectors become flat, or one value. As in MATLAB's own calls, an empty one is absent."""
-    for name in sorted(found.keys() - set(KNOWN)):
-        remedy = f"Rename it {meant}" if (meant := nearest_part(name)) else f"Use the names {', '.join(KNOWN)}"
-        raise InputError(f"{name!r} is no part of a problem. {remedy}, or leave it out. The rows are A x >= b.")
-    if "A" not in found or found.keys().isdisjoint(("b", "b_upper")):
-        raise InputError(f"There is no array {'b' if 'A' in found else 'A'}; add it. The rows are A x >= b.")
-    A = as_matrix(found.pop("A"))
+def _arguments(arrays: dict[str, Any]) -> dict[str, Any]:
+    _check_names(arrays)
+    A = as_matrix(arrays.pop("A"))
     arguments = {"A": A, "b": None}
-    for name, value in found.items():
-        value = value.toarray() if hasattr(value, "toarray") else np.asarray(value)
-        count, each = (A.shape[0], "row") if name in BY_ROW else (A.shape[1], "column")
-        if value.dtype.kind not in ("biuf" if name in SCALARS else "biufSU"):
-            raise InputError(f"{name} holds {value.dtype}; store real numbers, or for names a cell array of text.")
-        if value.size == 1 and not name.endswith("names"):
-            arguments[name] = value.item()
-        elif name in (*BY_ROW, *BY_COLUMN) and value.size == count == max(value.shape, default=1):
-            arguments[name] = value.ravel()
-        elif value.size:
-            wanted = "one number" if name in SCALARS else f"one for each {each} of A ({count:,}), or transpose A"
-            raise InputError(f"{name} has shape {value.shape}; give {wanted}.")
+    for name, array in arrays.items():
+        array = array.toarray() if hasattr(array, "toarray") else np.asarray(array)
+        if array.size:  # as in MATLAB's own calls, an empty one is absent
+            arguments[name] = _vector_or_value(name, array, A.shape)
     if arguments.get("maximize", 0) not in (0, 1):
         raise InputError(f"maximize is {arguments['maximize']}; store it as 0 or 1.")
     return arguments
+
+
+def _check_names(names: Collection[str]) -> None:
+    if unknown := sorted(set(names) - set(KNOWN)):
+        meant = nearest_part(unknown[0])
+        remedy = f"Rename it {meant}" if meant else f"Use the names {', '.join(KNOWN)}"
+        raise InputError(f"{unknown[0]!r} is no part of a problem. {remedy}, or leave it out. The rows are A x >= b.")
+    if "A" not in names or ("b" not in names and "b_upper" not in names):
+        raise InputError(f"There is no array {'b' if 'A' in names else 'A'}; add it. The rows are A x >= b.")
+
+
+def _vector_or_value(name: str, array: np.ndarray, shape_of_A: tuple[int, int]) -> Any:
+    """MATLAB stores both as matrices."""
+    if array.dtype.kind not in ("biuf" if name in SCALARS else "biufSU"):
+        raise InputError(f"{name} holds {array.dtype}; store real numbers, or for names a cell array of text.")
+    if array.size == 1 and not name.endswith("names"):
+        return array.item()
+    if name in SCALARS:
+        raise InputError(f"{name} has shape {array.shape}; give one number.")
+    length, each = (shape_of_A[0], "row") if name in BY_ROW else (shape_of_A[1], "column")
+    if not array.size == length == max(array.shape, default=1):
+        raise InputError(f"{name} has shape {array.shape}; give one for each {each} of A ({length:,}), or transpose A.")
+    return array.ravel()

@@ -22,7 +22,8 @@ _DOUBTFUL = re.compile(
     r"|#|index|n[or]\.?|number|.*[\W_]id",
     re.IGNORECASE,
 )
-_MEMORY_PER_CHARACTER = 4
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")  # it fits in 64 bits, and is not a code such as 007
+_MEMORY_PER_CHARACTER = 4  # bytes while pandas parses
 _LAYOUT = "Name the unknowns and b (in lower case) in its first line, such as x,y,b for rows that mean a·(x, y) >= b."
 _POINTS = "Labelled points are for pmaxf train, or convert --inequalities."
 
@@ -33,33 +34,45 @@ def read_system(path: PathLike, team: Team) -> dict[str, Any]:
     needed = _MEMORY_PER_CHARACTER * team.on_root(lambda: os.path.getsize(path)) / team.size
     require_memory(team, needed, "Parsing it", "Store a problem this large as HDF5.")
     frame, layout = read_frame(path, head, team, header=True, as_text=(*_ROW_NAMES, "group"), exact=True)
-    names = layout.names or []
-    if {"b", "b_upper"}.isdisjoint(names):
-        raise InputError(f"It has no column b, only {', '.join(map(repr, names[:8]))}. {_LAYOUT} {_POINTS}")
-    named = [at for at, name in enumerate(names) if name.lower() in _ROW_NAMES] + list(layout.row_names)
-    unknowns = [at for at, name in enumerate(names) if name not in _RESERVED and at not in named]
-    for name in filter(_DOUBTFUL.fullmatch, (names[at] for at in unknowns)):
-        raise InputError(
-            f"The column {name!r} would be read as an unknown. Rename it: the other columns are "
-            f"{', '.join(_RESERVED)} and name, and each row means b <= a·x <= b_upper."
-        )
-    if not unknowns or not all(names[at] for at in unknowns):
-        raise InputError(f"It has no unknowns, or a column with no name. {_LAYOUT}")
+    headings = layout.names or []
+    name_columns = [at for at, heading in enumerate(headings) if heading.lower() in _ROW_NAMES]
+    name_columns += layout.row_names
+    unknowns = _columns_of_unknowns(headings, name_columns)
+
     with team.together():
         refuse_summary(frame)
         A = np.empty((len(frame), len(unknowns)))
         for column, at in enumerate(unknowns):
             A[:, column] = cell_numbers(frame[at], layout.title(at), layout.decimal, "rename or remove the column")
-        found: dict[str, Any] = {"A": A, "b": None, "column_names": [names[at] for at in unknowns]}
-        found |= _row_vectors(
-            {name: frame[names.index(name)] for name in ROW_DEFAULTS if name in names}, layout.decimal
-        )
-        for argument, places in (("row_names", named), ("group", [names.index("group")] if "group" in names else [])):
-            if places:
-                found[argument] = np.strings.strip(frame[places[0]].fillna("").to_numpy(np.dtypes.StringDType()))
-    if "group" in found and team.all(all(re.fullmatch(r"0|-?[1-9]\d{0,17}", text) for text in set(found["group"]))):
-        found["group"] = found["group"].astype(np.int64)
-    return found
+        by_row = {name: frame[headings.index(name)] for name in ROW_DEFAULTS if name in headings}
+        vectors = _row_vectors(by_row, layout.decimal)
+    arguments = {"A": A, "b": None, "column_names": [headings[at] for at in unknowns], **vectors}
+    if name_columns:
+        arguments["row_names"] = _texts(frame[name_columns[0]])
+    if "group" in headings:
+        labels = _texts(frame[headings.index("group")])
+        are_integers = team.all(all(map(_PLAIN_INTEGER.fullmatch, set(labels))))
+        arguments["group"] = labels.astype(np.int64) if are_integers else labels
+    return arguments
+
+
+def _columns_of_unknowns(headings: list[str], name_columns: list[int]) -> list[int]:
+    if "b" not in headings and "b_upper" not in headings:
+        raise InputError(f"It has no column b, only {', '.join(map(repr, headings[:8]))}. {_LAYOUT} {_POINTS}")
+    unknowns = [at for at, heading in enumerate(headings) if heading not in _RESERVED and at not in name_columns]
+    for at in unknowns:
+        if _DOUBTFUL.fullmatch(headings[at]):
+            raise InputError(
+                f"The column {headings[at]!r} would be read as an unknown. Rename it: the other columns are "
+                f"{', '.join(_RESERVED)} and name, and each row means b <= a·x <= b_upper."
+            )
+    if not unknowns or not all(headings[at] for at in unknowns):
+        raise InputError(f"It has no unknowns, or a column with no name. {_LAYOUT}")
+    return unknowns
+
+
+def _texts(column: pd.Series) -> np.ndarray:
+    return np.strings.strip(column.fillna("").to_numpy(np.dtypes.StringDType()))
 
 
 def _row_vectors(columns: dict[str, pd.Series], decimal: str) -> dict[str, np.ndarray]:

@@ -1,1 +1,6 @@
-"""Text in and out: compressed files, tables for spreadsheets and tables for terminals."""
+"""Text in and out.
+
+`compression` opens any text file. `cells` reads a delimited table, in the `layout` that `detection` finds from its
+first lines with the help of `delimiters` and `header`. `spreadsheet` writes tables to files, and `terminal` aligns
+them for a screen.
+"""

@@ -14,24 +14,28 @@ import pandas as pd
 from pmaxf.errors import InputError
 from pmaxf.io.paths import PathLike
 from pmaxf.io.text.compression import reading_text
-from pmaxf.io.text.layout import MISSING, SPACES, Layout, find_layout
+from pmaxf.io.text.delimiters import SPACES
+from pmaxf.io.text.detection import find_layout
+from pmaxf.io.text.layout import MISSING, Layout
 from pmaxf.parallel.team import Team, even_share
 
-_HEAD_LINES, _HEAD_CHARACTERS = 400, 200_000
+# The layout is found from so many lines. Of a very wide table, fewer will do once they hold so many characters.
+_HEAD_LINES, _FEWEST_HEAD_LINES, _HEAD_CHARACTERS = 400, 50, 200_000
 # Since pandas 3.1, numbers are always read exactly, and the option is deprecated.
 _EXACT = {"float_precision": "round_trip"} if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1) else {}
 _SUMMARY = re.compile(r"(grand )?totals?|sum|mean|average", re.IGNORECASE)
 
 
 def read_head(path: PathLike) -> list[str]:
+    """The first lines of a file."""
     head, size = [], 0
     with reading_text(path) as stream:
         for line in stream:
-            if "\0" in line:
-                raise InputError("It is not UTF-8 text; save it as plain text in UTF-8.")
+            if "\0" in line:  # pandas would end the cell there, in silence
+                raise InputError(f"Line {len(head) + 1} holds a null character; save the file as plain text in UTF-8.")
             head.append(line)
             size += len(line)
-            if len(head) >= _HEAD_LINES or (size > _HEAD_CHARACTERS and len(head) >= 50):
+            if len(head) >= _HEAD_LINES or (size > _HEAD_CHARACTERS and len(head) >= _FEWEST_HEAD_LINES):
                 break
     return head
 
@@ -62,27 +66,34 @@ def read_frame(
 ) -> tuple[pd.DataFrame, Layout]:
     """This rank's cells, indexed by line and by the position of their column in the layout. Collective.
 
-    `head` is from `read_head`, and `headings` are as in `find_layout`. Columns whose position or lower-case name is in
-    `as_text` stay as written. With `exact`, numbers are right to the last bit, which is slower before pandas 3.1.
+    `head` is from `read_head`, and `headings` are words that only a header holds. Columns whose position or lower-case
+    name is in `as_text` stay as written. With `exact`, numbers are right to the last bit, which is slower before
+    pandas 3.1.
     """
     try:
         layout = find_layout(head, header, decimal, headings)
     except csv.Error as error:
         raise InputError(f"It cannot be read as a table: {error}. Check its quotation marks.") from None
     names = layout.names or [""] * len(layout.kinds)
-    texts = {at for at, name in enumerate(names) if layout.kinds[at] == "text" or {at, name.lower()} & set(as_text)}
+    text_columns = set(layout.row_names)
+    for at, name in enumerate(names):
+        if layout.kinds[at] == "text" or at in as_text or name.lower() in as_text:
+            text_columns.add(at)
     start, count = own_lines(path, layout.first_line, team)
     with team.together():
-        frame = _parse(path, layout, start, count, texts.union(layout.row_names), exact)
-    # Spreadsheets save columns that were once touched. With neither a name nor a value, they are not columns.
-    filled = team.max(np.array([int(frame[at].notna().any()) for at in frame]))
-    kept = [at for at, name in enumerate(names) if filled[at] or name]
-    if not filled.any():
+        frame = _parse(path, layout, start, count, text_columns, exact)
+    has_values = team.max(np.array([int(frame[at].notna().any()) for at in frame]))
+    if not has_values.any():
         raise InputError("It holds no rows; check that it was saved whole.")
     refuse_repeats([name for name in names if name])
+    # Spreadsheets save columns that were once touched. With neither a name nor a value, they are not columns.
+    return _with_columns(frame, layout, [at for at, name in enumerate(names) if has_values[at] or name])
+
+
+def _with_columns(frame: pd.DataFrame, layout: Layout, kept: list[int]) -> tuple[pd.DataFrame, Layout]:
     layout = dataclasses.replace(
         layout,
-        names=layout.names and [names[at] for at in kept],
+        names=layout.names and [layout.names[at] for at in kept],
         kinds=[layout.kinds[at] for at in kept],
         row_names=tuple(kept.index(at) for at in layout.row_names if at in kept),
     )
@@ -102,34 +113,44 @@ def refuse_repeats(names: list[str]) -> None:
 
 
 def cell_numbers(column: pd.Series, title: str, decimal: str, otherwise: str, infinite: bool = False) -> np.ndarray:
-    """A column as float64. `otherwise` is the remedy if it holds no numbers at all."""
+    """A column as float64. `otherwise` is the remedy if it holds no numbers at all, and `infinite` allows inf."""
     values = column
     if column.dtype.kind not in "biuf":
         # pandas parses long files in pieces, so a column can mix numbers with the text of other numbers.
-        values = column.map(lambda cell: _plain_number(cell, decimal))
+        values = column.map(lambda cell: _as_number(cell, decimal))
     numbers = values.to_numpy(np.float64, na_value=np.nan)
-    if (finite := ~np.isnan(numbers) if infinite else np.isfinite(numbers)).all():
+    is_valid = ~np.isnan(numbers) if infinite else np.isfinite(numbers)
+    if is_valid.all():
         return numbers
-    line, cell = column.index[finite.argmin()], column.iloc[finite.argmin()]
+
+    line, cell = column.index[is_valid.argmin()], column.iloc[is_valid.argmin()]
     if pd.isna(cell) or str(cell).strip().lower() in MISSING:
         raise InputError(f"A value is missing at line {line}, {title}; fill it in or remove the row.")
-    is_prose = not finite.any() and not re.search(r"\d", str(cell))
-    remedy = otherwise if is_prose else f"write it plainly, with {decimal!r} for decimals and nothing between thousands"
-    remedy += "" if is_prose or finite.any() else f", or {otherwise}"
+    remedy = f"write it plainly, with {decimal!r} for decimals and nothing between thousands"
+    if not is_valid.any():
+        remedy = f"{remedy}, or {otherwise}" if re.search(r"\d", str(cell)) else otherwise
     raise InputError(f"{str(cell)!r} at line {line}, {title} is not a finite number; {remedy}.")
 
 
-def _plain_number(cell: Any, decimal: str) -> float:
-    text = cell.strip().lower().replace("−", "-") if isinstance(cell, str) else str(float(cell))
-    text = text.replace(".", "?").replace(",", ".") if decimal == "," and isinstance(cell, str) else text
+def _as_number(cell: Any, decimal: str) -> float:
+    """NaN if it is none."""
+    if not isinstance(cell, str):
+        return float(cell)
+    text = cell.strip().lower().replace("−", "-")
+    if text in ("true", "false"):
+        return float(text == "true")
+    if "_" in text or (decimal == "," and "." in text):  # `float` would misread these marks between thousands
+        return np.nan
     try:
-        return float({"true": "1", "false": "0"}.get(text, text.replace("_", "?")))
+        return float(text.replace(decimal, "."))
     except ValueError:
         return np.nan
 
 
-def _parse(path: PathLike, layout: Layout, start: int, count: int | None, texts: set[int], exact: bool) -> pd.DataFrame:
-    """The rows that are not blank, indexed by line."""
+def _parse(
+    path: PathLike, layout: Layout, start: int, count: int | None, text_columns: set[int], exact: bool
+) -> pd.DataFrame:
+    """The rows that are not blank among `count` lines after the first `start`, indexed by line."""
     width = len(layout.kinds)
     with reading_text(path) as stream, warnings.catch_warnings():
         warnings.simplefilter("ignore", pd.errors.DtypeWarning)
@@ -141,8 +162,8 @@ def _parse(path: PathLike, layout: Layout, start: int, count: int | None, texts:
                 stream,
                 sep=r"\s+" if layout.delimiter == SPACES else layout.delimiter,
                 decimal=layout.decimal,
-                names=range(max(layout.fields, width) + 1),
-                dtype=dict.fromkeys(texts, object),
+                names=range(max(layout.fields, width) + 1),  # one to spare, in which a line's extra field shows
+                dtype=dict.fromkeys(text_columns, object),
                 **(_EXACT if exact else {}),
                 skiprows=start - layout.first_line,
                 nrows=count,
@@ -153,8 +174,9 @@ def _parse(path: PathLike, layout: Layout, start: int, count: int | None, texts:
                 na_values=[""],
             )
         except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
-            place = re.search(r"(line|row) (\d+)", str(error))
-            line = layout.first_line + int(place[2]) + (place[1] == "row") if place else start + 1
+            line = start + 1
+            if place := re.search(r"(line|row) (\d+)", str(error)):  # pandas counts lines from 1, and rows from 0
+                line = layout.first_line + int(place[2]) + (place[1] == "row")
             if "EOF inside string" in str(error):
                 raise InputError(f"A quotation mark at line {line} is never closed; close or remove it.") from None
             raise InputError(_too_many_fields(line, width)) from None

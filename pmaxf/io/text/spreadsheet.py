@@ -13,6 +13,7 @@ from pmaxf.io.text.compression import plain_suffix, writing_text
 
 _OTHER_FORMATS = (".h5", ".hdf5", ".json", ".npy", ".parquet", ".xls", ".xlsx", ".ods", ".zip")
 _DELIMITERS = {".csv": ",", ".tsv": "\t", ".tab": "\t"}
+# A spreadsheet runs a cell that starts like this, unless it is a number. A lone + or - is safe, and a common label.
 _FORMULA = re.compile(r"[\t\r]|\s*([=@]|[+\-](?!\Z))")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
@@ -39,9 +40,10 @@ def write_rows(stream: IO[str], header: Iterable[str], rows: Iterable[Iterable[A
 
 def lines(rows: Iterable[Iterable[Any]], delimiter: str) -> Iterator[str]:
     """Each row as quoted, inert text, without a line end."""
-    # The writer quotes only the line-end characters of its own terminator, so it keeps \r\n, which is cut off here.
+    # `writerow` returns what its stream's `write` does, which here is the text. The writer quotes a cell only for the
+    # characters of its own line end, so it keeps the default, \r\n, which is then cut off.
     writer = csv.writer(SimpleNamespace(write=str), delimiter=delimiter)
-    return (writer.writerow(map(inert, row))[:-2] for row in rows)
+    return (writer.writerow(map(inert, row)).removesuffix("\r\n") for row in rows)
 
 
 def inert(cell: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Read a starting point."""
+"""Read the point that `--start` names."""
 
 import re
 import warnings
@@ -43,39 +43,44 @@ def _array_in(path: PathLike) -> np.ndarray:
 
 
 def _text_in(path: PathLike, problem: Problem) -> np.ndarray:
+    """Nothing but numbers, on one line or one to a line; or else a table."""
     with reading_text(path) as stream:
         lines = re.sub('[,;"]', " ", stream.read()).splitlines()
-    names = [] if problem.column_names is None else problem.column_names.tolist()
     with suppress(ValueError), warnings.catch_warnings(action="ignore"):  # NumPy warns of an empty file
-        x = np.loadtxt(lines)
-        if x.ndim < 2 or not all(map(str.isdigit, names or [""])):  # else the first column may hold names
+        if (x := np.loadtxt(lines)).ndim < 2:
             return x
-    return _table_in(path, names)
+    return _table_in(path, [] if problem.column_names is None else problem.column_names.tolist())
 
 
 def _table_in(path: PathLike, names: list[str]) -> np.ndarray:
-    """One column of values under a heading, or a column of names and then one of values, in any order of rows."""
-    import pandas as pd
-
-    from pmaxf.io.text.cells import cell_numbers, read_frame, read_head
+    """One column of values under a heading, or a column of names and then one of values."""
+    from pmaxf.io.text.cells import cell_numbers, read_frame, read_head  # pandas is slow to load
 
     frame, layout = read_frame(path, read_head(path), Team(), as_text=(0,), exact=True)
-    if frame.shape[1] > 2 or (frame.shape[1] == 2 and not names):
-        cause = f"It has {frame.shape[1]} columns" if frame.shape[1] > 2 else "The problem's columns have no names"
-        raise InputError(f"{cause}; {_REMEDY}")
-    last = frame.shape[1] - 1
-    values = cell_numbers(frame[last], layout.title(last), layout.decimal, _REMEDY.rstrip("."))
-    if last == 0:
+    width = frame.shape[1]
+    if width > 2:
+        raise InputError(f"It has {width} columns; {_REMEDY}")
+    if width == 2 and not names:
+        raise InputError(f"The problem's columns have no names; {_REMEDY}")
+    values = cell_numbers(frame[width - 1], layout.title(width - 1), layout.decimal, _REMEDY.rstrip("."))
+    if width == 1:
         return values
-    if pd.isna(frame.iat[0, 0]):  # pandas heads a Series that has no name with ",0"
-        frame, values = frame[1:], values[1:]
+    rows = list(zip(frame.index, frame[0].fillna("").str.strip(), values, strict=True))
+    _, first_name, _ = rows[0]
+    return _in_column_order(rows if first_name else rows[1:], names)  # pandas heads a nameless Series with ",0"
+
+
+def _in_column_order(rows: list[tuple[int, str, float]], names: list[str]) -> np.ndarray:
+    """Each row is a line's number, a name and a value. A name may have the apostrophe that pmaxf's tables give it."""
     columns = {spelling: column for column, name in enumerate(names) for spelling in (inert(name), name)}
     x = np.full(len(names), np.nan)
-    for (line, name), value in zip(frame[0].fillna("").str.strip().items(), values, strict=True):
-        if name not in columns or not np.isnan(x[columns[name]]):
-            fault = "comes twice" if name in columns else "is not a column of the problem"
-            raise InputError(f"{name!r} at line {line} {fault}; correct or remove it.")
+    for line, name, value in rows:
+        if name not in columns:
+            raise InputError(f"{name!r} at line {line} is not a column of the problem; correct or remove it.")
+        if not np.isnan(x[columns[name]]):
+            raise InputError(f"{name!r} at line {line} comes twice; correct or remove it.")
         x[columns[name]] = value
-    for column in np.flatnonzero(np.isnan(x))[:1]:
-        raise InputError(f"It has no value for {names[column]!r}; add a row for each of the {len(names):,} columns.")
+    if (is_missing := np.isnan(x)).any():
+        missing = names[is_missing.argmax()]
+        raise InputError(f"It has no value for {missing!r}; add a row for each of the {len(names):,} columns.")
     return x
