@@ -16,7 +16,7 @@ from pmaxf.model.checks.violation import shortfall
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Result, Status
 from pmaxf.model.run import Callback, Run, checked_start, running
-from pmaxf.model.streaming.streamed import SAMPLE_BYTES
+from pmaxf.model.streaming.streamed import loaded_if_small
 from pmaxf.model.units import Units
 
 _SUSPECT_GROWTH = 1e3  # once x has grown this much, it is worth looking for a ray
@@ -37,7 +37,7 @@ def center(
     `unbounded`, with a certificate.
     """
     with running(problem, "center", callback, resume, settings) as run:
-        region = centrality.region(problem.in_memory() if problem.m * problem.row_bytes <= SAMPLE_BYTES else problem)
+        region = centrality.region(loaded_if_small(problem))
         units = quick_units(region, run)
         found = (_streamed if region.is_streamed else _centre)(region, units, run, checked_start(problem, start))
         with run.phase("check"):

@@ -42,7 +42,13 @@ class Counter:
 
 def count_violated(problem: Problem, x: np.ndarray, tolerance: float) -> Count:
     """Collective."""
-    counter = Counter()
+    return count_each(problem, [x], tolerance)[0]
+
+
+def count_each(problem: Problem, points: list[np.ndarray], tolerance: float) -> list[Count]:
+    """The counts of several points, in one pass. Collective."""
+    counters = [Counter() for _ in points]
     for block in problem.blocks():
-        counter.add(block, violated_rows(block, x, tolerance))
-    return counter.total(problem)
+        for x, counter in zip(points, counters, strict=True):
+            counter.add(block, violated_rows(block, x, tolerance))
+    return [counter.total(problem) for counter in counters]

@@ -10,12 +10,13 @@ decides whether the hard rows can hold, or from the user's start. Then:
 `exact.prover.ProvingSearch` serves the last two. With very many rows, `search.condensed` takes its place.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from pmaxf.feasibility.centring import best_multiple, centre_and_gain
-from pmaxf.feasibility.counting import count_violated, is_at_most
+from pmaxf.feasibility.counting import Count, count_each, count_violated, is_at_most
 from pmaxf.feasibility.exact.prover import ProvingSearch
 from pmaxf.feasibility.residues import snapped_points
 from pmaxf.feasibility.search.condensed import CondensedSearch, is_too_tall
@@ -27,6 +28,7 @@ from pmaxf.model.checks.violation import violated_rows
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Result, Status
 from pmaxf.model.run import Callback, Run, checked_start, running
+from pmaxf.model.streaming.streamed import loaded_if_small
 from pmaxf.model.units import natural_units
 
 _ELASTIC_SHARE = 2 / 3  # the most of a time limit that the elastic LP takes: its last steps gain less than the search
@@ -45,21 +47,20 @@ def maxf(
     The arguments are those of `solve`. The answer is never worse than a `start` that keeps the hard rows and bounds.
     """
     with running(problem, "maxf", callback, resume, settings) as run:
-        stated = problem.without_objective(1.0)
+        stated = loaded_if_small(problem).without_objective(1.0)
         solution, lower_bound = most_feasible(stated, run, checked_start(problem, start))
-        x, tolerance = solution.x, run.settings.tolerance
-        count = count_violated(stated, x, tolerance)
-        violated = stated.by_row(lambda block: violated_rows(block, x, tolerance), count.own_rows)
+        x, weight, violated = solution.x, solution.objective, solution.violated
+        assert weight is not None and violated is not None
         if solution.status == Status.INFEASIBLE:
             proof = {"certificate": solution.certificate, "z": solution.z}
             return run.finish(problem, "maxf", solution.status, violated, x=x, objective=np.inf, **proof)
-        if start is not None and lower_bound == 0 < count.weight and not run.should_stop():
+        if start is not None and lower_bound == 0 < weight and not run.should_stop():
             with run.quietly():
                 lower_bound = _certified_bound(stated, run, optimize(stated, run, x))
-        keeps_hard_rows = count.weight < np.inf
+        keeps_hard_rows = weight < np.inf
         status = Status.OPTIMAL if keeps_hard_rows else run.should_stop() or Status.INACCURATE
-        status, lower_bound = judged_by_bound(status, count.weight, lower_bound, run)
-        return run.finish(problem, "maxf", status, violated, x=x, objective=count.weight, lower_bound=lower_bound)
+        status, lower_bound = judged_by_bound(status, weight, lower_bound, run)
+        return run.finish(problem, "maxf", status, violated, x=x, objective=weight, lower_bound=lower_bound)
 
 
 def judged_by_bound(status: Status, weight: float, lower_bound: float, run: Run) -> tuple[Status, float]:
@@ -77,7 +78,7 @@ def judged_by_bound(status: Status, weight: float, lower_bound: float, run: Run)
 def most_feasible(problem: Problem, run: Run, start: np.ndarray | None) -> tuple[Solution, float]:
     """MaxF's point and a lower bound on the violated weight, or the proof that the hard rows conflict. Collective.
 
-    The problem has explicit weights and no objective.
+    The problem has explicit weights and no objective. The solution has its violated rows and their weight.
     """
     # A resumed run has a start, but needs the elastic LP all the same if it was interrupted during that.
     needs_elastic = run.state["elastic unfinished"] = start is None or run.state.get("elastic unfinished", False)
@@ -89,17 +90,31 @@ def most_feasible(problem: Problem, run: Run, start: np.ndarray | None) -> tuple
         search.sample()
     first = _elastic_optimum(problem, run, start) if needs_elastic else _nearest_allowed(problem, run, x)
     if first.status == Status.INFEASIBLE:
-        return first, np.inf
+        return _counted(problem, run, first), np.inf
     origin, bound = _without_residues(problem, run, first.x), run.state.get("lower bound", 0.0)
-    if needs_elastic and not (problem.is_streamed and run.should_stop()):
+    if needs_elastic and not problem.is_streamed:
         bound = max(bound, _certified_bound(problem, run, first))
     if search:
         x, bound = search.improve(origin, bound)
     elif problem.is_streamed:
-        x = CondensedSearch(problem, run, origin).centre_and_gain(origin)
+        search = CondensedSearch(problem, run, origin)
+        x = search.centre_and_gain(origin)
     else:
         x = centre_and_gain(problem, best_multiple(problem, origin), run)
-    return Solution(Status.FEASIBLE, x if _surely_keeps_hard_rows(problem, run, x) else origin), bound
+    x = x if _surely_keeps_hard_rows(problem, run, x) else origin
+    count = search.count if isinstance(search, CondensedSearch) and x is search.x else None
+    solution = _counted(problem, run, Solution(Status.FEASIBLE, x), count)
+    if needs_elastic and problem.is_streamed and bound == 0 and solution.objective and not run.should_stop():
+        bound = _certified_bound(problem, run, first)  # it takes two passes, and the search mostly finds a better one
+    return solution, bound
+
+
+def _counted(problem: Problem, run: Run, solution: Solution, count: Count | None = None) -> Solution:
+    """The solution with its violated rows and their weight. A known `count` spares streamed rows a pass."""
+    x, tolerance = solution.x, run.settings.tolerance
+    count = count or count_violated(problem, x, tolerance)
+    violated = problem.by_row(lambda block: violated_rows(block, x, tolerance), count.own_rows)
+    return replace(solution, objective=count.weight, violated=violated)
 
 
 def _surely_keeps_hard_rows(problem: Problem, run: Run, x: np.ndarray) -> bool:
@@ -149,4 +164,4 @@ def _without_residues(problem: Problem, run: Run, x: np.ndarray) -> np.ndarray:
     points = list(snapped_points(problem, x, natural_units(problem, quick=True).column))
     if len(points) == 1 or (problem.is_streamed and run.should_stop()):
         return points[0]
-    return min(points, key=lambda x: count_violated(problem, x, run.settings.tolerance).weight)
+    return points[np.argmin([count.weight for count in count_each(problem, points, run.settings.tolerance)])]

@@ -7,15 +7,15 @@ from scipy.linalg import block_diag
 import pmaxf
 from benchmarks.search import WIDTH, planted_plane
 from benchmarks.search_peers import recount
-from pmaxf.feasibility.search import condensed
+from pmaxf.feasibility.search import condensed, condensing
 from tests.feasibility.systems import labelled, mixed
 from tests.streaming.blocks import Blocks, streamed
 
 
 @pytest.fixture(autouse=True)
 def small_condensed_problems(monkeypatch):
-    monkeypatch.setattr(condensed, "ENTRIES", 2e5)
-    monkeypatch.setattr(condensed, "ROWS_PER_COLUMN", 0)
+    monkeypatch.setattr(condensing, "ENTRIES", 2e5)
+    monkeypatch.setattr(condensing, "ROWS_PER_COLUMN", 0)
     monkeypatch.setattr(condensed, "_ROUND_WORK", 3e8)
 
 
@@ -25,7 +25,7 @@ def test_streamed_rows_take_few_passes_and_are_counted_exactly(monkeypatch):
     result = pmaxf.maxf(blocks.streamed())
     assert blocks.passes <= 30
     assert result.objective == result.n_violated == recount(problem, result.x) and result.lower_bound >= 1
-    monkeypatch.setattr(condensed, "ENTRIES", np.inf)
+    monkeypatch.setattr(condensing, "ENTRIES", np.inf)
     assert result.objective <= 1.001 * pmaxf.maxf(problem).objective
 
 
@@ -51,7 +51,7 @@ def test_a_cluster_of_outliers_does_not_capture_a_condensed_search():
 
 
 def test_the_rows_of_rare_columns_are_satisfied(monkeypatch):
-    monkeypatch.setattr(condensed, "_SAMPLE", 2000)
+    monkeypatch.setattr(condensing, "_PILOT_ROWS", 2000)
     A, y, _ = planted_plane("cluster", 60_000, 3, outliers=0.3)
     levels = np.array([5.0, 20, 100, 500])
     y, A = np.r_[y, levels], block_diag(A, np.eye(4))

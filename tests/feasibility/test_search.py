@@ -7,7 +7,7 @@ import pytest
 import pmaxf
 from benchmarks.search import random_system
 from benchmarks.search_peers import big_m, recount, removal
-from pmaxf.feasibility.search import condensed, driver, own_copy, portfolio
+from pmaxf.feasibility.search import condensed, condensing, driver, own_copy, portfolio
 from pmaxf.feasibility.search.effort import Effort
 from pmaxf.feasibility.search.incumbent import Incumbent
 from pmaxf.feasibility.search.moves.annealing import Annealing
@@ -81,8 +81,8 @@ def test_escapes_the_constant_classifier(m):
 )
 @pytest.mark.parametrize("is_condensed", [False, True])
 def test_sets_aside_no_more_than_was_planted(family, is_condensed, monkeypatch, short_search):
-    monkeypatch.setattr(condensed, "ROWS_PER_COLUMN", 0)
-    monkeypatch.setattr(condensed, "ENTRIES", 1e5 if is_condensed else np.inf)
+    monkeypatch.setattr(condensing, "ROWS_PER_COLUMN", 0)
+    monkeypatch.setattr(condensing, "ENTRIES", 1e5 if is_condensed else np.inf)
     problem = pmaxf.generate(family)
     assert checked(problem).objective <= min(family.n_violated, pmaxf.maxf(problem, method="paper").objective)
 
@@ -233,8 +233,8 @@ def _on_each_rank(comm):
         (chains(3, 8), "split"),
     ):
         own_copy.MOST_COPIED_ENTRIES = 0 if way == "split" else np.inf
-        condensed.ROWS_PER_COLUMN = 0
-        condensed.ENTRIES, condensed._ROUND_WORK = 5e4 if way == "condensed" else np.inf, 1e8
+        condensing.ROWS_PER_COLUMN = 0
+        condensing.ENTRIES, condensed._ROUND_WORK = 5e4 if way == "condensed" else np.inf, 1e8
         portfolio.MOST_WORK = 3e9 if way == "split" else 4e8
         share = uneven_share(comm, len(by_row["b"]))
         problem = pmaxf.Problem(**{name: rows[share] for name, rows in by_row.items()}, **by_column, comm=comm)

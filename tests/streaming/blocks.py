@@ -27,7 +27,9 @@ class Blocks:
 
     def streamed(self, comm=None):
         columns = {name: getattr(self.problem, name) for name in COLUMN_KEYWORDS}
-        return Problem.from_blocks(self, self.count, **columns, comm=comm)
+        problem = Problem.from_blocks(self, self.count, **columns, comm=comm)
+        problem.is_small = False  # or some calls would simply load so few rows
+        return problem
 
 
 def streamed(problem, comm=None):

@@ -29,10 +29,8 @@ def region(case, m=40_000):
 
 
 def _centre(comm, case):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("pmaxf.feasibility.center.SAMPLE_BYTES", 0)  # or so few rows would simply be loaded
-        blocks = Blocks(region(case))
-        result = pmaxf.center(source := blocks.streamed(comm))
+    blocks = Blocks(region(case))
+    result = pmaxf.center(source := blocks.streamed(comm))
     passes = source.team.sum(blocks.passes)
     return result.status, result.x, passes, bool(pmaxf.verify(source, result))
 
@@ -58,8 +56,7 @@ def band(origin, storage=np.asarray, is_pinned=False):
 
 
 @pytest.mark.parametrize(("storage", "is_pinned"), [(np.asarray, False), (sp.csr_array, True)])
-def test_a_timestamp_beside_an_intercept_moves_no_streamed_centre(monkeypatch, storage, is_pinned):
-    monkeypatch.setattr("pmaxf.feasibility.center.SAMPLE_BYTES", 0)
+def test_a_timestamp_beside_an_intercept_moves_no_streamed_centre(storage, is_pinned):
     result = pmaxf.center(source := Blocks(band(1.7e9, storage, is_pinned)).streamed())
     assert result.status == "optimal" and pmaxf.verify(source, result)
     assert result.x[1] == pytest.approx(pmaxf.center(band(0, storage, is_pinned)).x[1], rel=1e-6)

@@ -86,7 +86,10 @@ def test_a_sample_kept_from_the_first_pass_is_the_one_that_a_pass_draws(monkeypa
     sample, numbers = source.sample(300)
     assert blocks.passes == 1 and 240 < sample.m < 360
     assert_same(sample, problem, numbers)
-    assert np.array_equal(source.map_blocks(lambda block: block).sample(300)[1], numbers) and blocks.passes == 2
+    changed = source.map_blocks(lambda block: block.replace(b=block.first_row + np.arange(block.m)))
+    assert np.array_equal(changed.sample(300)[0].b, numbers) and blocks.passes == 2
+    fewer, their_numbers = changed.replace(weight=2.0).sample(100)
+    assert np.array_equal(fewer.b, their_numbers) and set(fewer.weight) == {2.0} and blocks.passes == 2
     assert source.sample(2000)[0].m > 1800 and blocks.passes == 3
 
 

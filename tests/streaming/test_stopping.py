@@ -83,7 +83,7 @@ def test_a_command_ends_as_interrupted_in_any_of_its_passes(tmp_path, monkeypatc
     monkeypatch.setattr(FileSource, "read", signalling_read)
     for signalled_pass in range(1, 20):  # noqa: B007
         passes.clear()
-        code = main(["elastic", "p.h5", "--stream", "--checkpoint", "saved.h5", "-o", "r.h5", "--json", "-q"])
+        code = main(["elastic", "p.h5", "--stream", "--checkpoint", "saved.h5", "-o", "r.h5", "--json"])
         for number, handler in handlers.items():
             signal.signal(number, handler)
         if code == 0:
@@ -99,7 +99,7 @@ def scenarios(m=30_000):
 
 
 @pytest.mark.parametrize("limit", [2.5, 4.5, 7.5, 12.5])
-@pytest.mark.parametrize("task", ["elastic"])
+@pytest.mark.parametrize("task", ["elastic", "maxf"])
 def test_a_time_limit_leaves_room_for_the_last_passes(monkeypatch, task, limit):
     """The clock runs only while blocks are made, by one second for each pass."""
     blocks = Blocks(scenarios() if task == "tolerate" else tall_problem("gaussian", m=30_000))

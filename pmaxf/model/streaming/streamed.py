@@ -9,7 +9,7 @@ from __future__ import annotations
 import copy
 import numbers
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from pmaxf.model.by_row import ByRow
 from pmaxf.model.problem import COLUMN_DEFAULTS, COLUMN_KEYWORDS, ROW_DEFAULTS, ROW_LABELS, Problem, RowRule
 from pmaxf.model.streaming.block_reader import BlockReader
 from pmaxf.model.streaming.joined import JoinedRows
-from pmaxf.model.streaming.kept_sample import KeptSample, positions_drawn
+from pmaxf.model.streaming.kept_sample import KeptSample
 from pmaxf.model.streaming.schema import Schema
 from pmaxf.model.streaming.sources import BlockSource, ChosenRows, FunctionSource
 from pmaxf.model.summary import RowSummary
@@ -32,6 +32,15 @@ SAMPLE_BYTES = 100e6
 _ROW_ATTRIBUTES = frozenset({"rows", *ROW_DEFAULTS, *ROW_LABELS})
 
 Change = Callable[[Problem], Problem]
+"""Gives a block other row vectors."""
+
+
+class _Kept(NamedTuple):
+    """A sample, the chance up to which all ranks have theirs, and how many of the problem's changes its rows show."""
+
+    sample: KeptSample
+    chance: float
+    changes_made: int
 
 
 def from_function(block: Callable[[int], Mapping[str, Any]], count: int, keywords: dict[str, Any]) -> Problem:
@@ -53,7 +62,8 @@ def from_function(block: Callable[[int], Mapping[str, Any]], count: int, keyword
 
 def held_in_memory(source: BlockSource, team: Team, columns: Mapping[str, Any], local_rows: int) -> Problem:
     """The rows of a source, of which this rank has so many, read once and kept. Collective."""
-    schema, joined = None, JoinedRows(local_rows)
+    schema = None
+    joined = JoinedRows(local_rows)
     with use_threads(core_share(team)), team.together():
         for number, block in BlockReader(source).first_pass(columns):
             schema = Schema.of([schema, Schema.of_block(block, source.label(number))])
@@ -63,27 +73,42 @@ def held_in_memory(source: BlockSource, team: Team, columns: Mapping[str, Any], 
     return no_rows.with_row_data([joined.row_data(no_rows)])
 
 
+def loaded_if_small(problem: Problem) -> Problem:
+    """Streamed rows in memory if they take no more than their sample does. For calls of many passes. Collective."""
+    return problem.in_memory() if isinstance(problem, StreamedProblem) and problem.is_small else problem
+
+
 class StreamedProblem(Problem):
-    """The rows of a source, with this column data. Collective to build."""
+    """The rows of a source, with this column data. Collective to build.
+
+    A problem that is derived from it, by `replace` or `map_blocks`, shares its reader and records the change, which is
+    then made to each block as it is read.
+    """
 
     is_streamed = True
 
     def __init__(self, source: BlockSource, team: Team, columns: Mapping[str, Any]) -> None:
-        self._reader, self._changes = BlockReader(source), tuple[Change, ...]()
-        self._kept = KeptSample(
-            SAMPLE_BYTES * min(1.0, 2 / team.size), source.numbers
-        )  # twice its share, for uneven blocks
+        self._reader = BlockReader(source)
+        self._changes: tuple[Change, ...] = ()
+        # Each rank has room for twice its share of the sample, in case its blocks are larger than the others'.
+        kept = KeptSample(source.numbers, most_bytes=SAMPLE_BYTES * min(1.0, 2 / team.size))
         with use_threads(core_share(team)), team.together():
-            schema, totals, self.known_summary = self._first_pass(columns)
+            schema, totals, self.known_summary = self._first_pass(columns, kept)
+        self._kept: _Kept | None = _Kept(kept, team.min(kept.chance), changes_made=0)
+
         schema = Schema.of(team.allgather(schema))
         columns = {**columns, "column_names": schema.column_names}
         self._no_rows = Problem(**schema.no_rows(), **columns)
-        vars(self).update(Problem(**schema.no_rows(), **columns, comm=team).column_data(), team=team)
+        on_all_ranks = Problem(**schema.no_rows(), **columns, comm=team)  # which checks that they agree on the columns
+        vars(self).update(on_all_ranks.column_data(), team=team)
+
         self._own_totals = totals or self._no_rows.totals
         self.first_row, self._totals = self._own_totals.over(team)
-        self.m, self._kept_chance = self._totals.rows, team.min(self._kept.chance)
-        for column in np.flatnonzero(~np.isfinite(self.column_norms)).tolist():
-            raise InputError(f"The entries of A in {self.column_label(column)} overflow when added; scale them down.")
+        self.m = self._totals.rows
+        self.is_small = self.m * self.row_bytes <= SAMPLE_BYTES
+        if not (is_finite := np.isfinite(self.column_norms)).all():
+            column = self.column_label(int(is_finite.argmin()))
+            raise InputError(f"The entries of A in {column} overflow when added; scale them down.")
 
     def __getattr__(self, name: str) -> Any:
         if name not in _ROW_ATTRIBUTES:
@@ -154,13 +179,14 @@ class StreamedProblem(Problem):
 
     def map_blocks(self, change: Change) -> Problem:
         changed = self._changed(change)
-        changed._kept_chance = 0.0  # the change may depend on a row's place, which the kept rows have lost
+        changed._kept = None  # the change may depend on the rows' numbers, which are not consecutive in a sample
         return changed
 
     def replace(self, **vectors: Any) -> Problem:
         """As for rows in memory, but each row vector must be one number."""
         by_row = {name: float(vectors.pop(name)) for name in ROW_DEFAULTS if name in vectors}
-        changed = Problem.replace(self._changed(lambda block: block.replace(**by_row)) if by_row else self, **vectors)
+        changed = self._changed(lambda block: block.replace(**by_row)) if by_row else self
+        changed = Problem.replace(changed, **vectors)
         changed.given |= set(by_row)
         return changed
 
@@ -178,39 +204,57 @@ class StreamedProblem(Problem):
         return self.with_row_data([joined.row_data(self._no_rows)])
 
     def where(self, choose: Callable[[Problem], np.ndarray], without: tuple[str, ...] = ()) -> Problem:
-        count = sum(map(bool, self._reader.heights)) or 1
-        first = self.team.sum_before(count)
-        columns = {name: getattr(self, name) for name in set(COLUMN_KEYWORDS) - (set(COLUMN_DEFAULTS) - self.given)}
-        return StreamedProblem(ChosenRows(self, choose, without, range(first, first + count)), self.team, columns)
+        own_blocks = max(int(np.count_nonzero(self._reader.heights)), 1)  # as many as `own_blocks` yields
+        first = self.team.sum_before(own_blocks)
+        defaults = set(COLUMN_DEFAULTS) - self.given
+        columns = {name: getattr(self, name) for name in COLUMN_KEYWORDS if name not in defaults}
+        return StreamedProblem(ChosenRows(self, choose, without, range(first, first + own_blocks)), self.team, columns)
 
     def sample(self, count: float, seed: int = 0) -> tuple[Problem, np.ndarray]:
-        """As for rows in memory. With the seed 0, and no more rows than the first pass kept, it takes no pass."""
-        chance, blocks = min(count / max(self.m, 1), 1.0), self._reader.source.numbers
-        starts = self.first_row + np.cumsum([0, *self._reader.heights])
-        if seed != 0 or chance > self._kept_chance:
-            number_at = {self.first_row: 0} | dict(zip(starts.tolist(), blocks, strict=False))
-            return self.copy_rows(lambda block: positions_drawn(number_at[block.first_row], block, chance, seed))
-        in_block, positions, pieces = self._kept.draw(chance)
-        sample = self.with_row_data([self._no_rows.row_data(np.empty(0, np.int64)), *pieces])
-        for change in self._changes:
-            sample = sample.map_blocks(change)
-        return sample, starts[in_block - blocks.start] + positions
+        """As for rows in memory, but whatever the seed it is a part of the kept sample, and so takes no pass.
 
-    def _first_pass(self, columns: Mapping[str, Any]) -> tuple[Schema | None, Totals | None, RowSummary]:
+        Only if that is too small, or `map_blocks` has outdated it, does a pass draw another.
+        """
+        chance = min(count / max(self.m, 1), 1.0)
+        starts = self.first_row + np.cumsum([0, *self._reader.heights])
+        kept = self._kept
+        if kept is None or chance > kept.chance:
+            kept = self._sampled_by_a_pass(chance, starts)
+            self._kept = self._kept or kept
+        block_numbers, positions, pieces = kept.sample.draw(chance)
+        sample = self.with_row_data([self._no_rows.row_data(np.empty(0, np.int64)), *pieces])
+        for change in self._changes[kept.changes_made :]:
+            sample = sample.map_blocks(change)
+        return sample, starts[block_numbers - self._reader.source.numbers.start] + positions
+
+    def _sampled_by_a_pass(self, chance: float, starts: np.ndarray) -> _Kept:
+        """`starts` holds the first row of each of the source's blocks."""
+        block_numbers = self._reader.source.numbers
+        number_at = dict(zip(starts.tolist(), block_numbers, strict=False))  # an empty block yields to the next
+        sample = KeptSample(block_numbers, chance=chance)
+        for block in self.blocks():
+            if block.m:
+                sample.add(number_at[block.first_row], block)
+        return _Kept(sample, chance, changes_made=len(self._changes))
+
+    def _first_pass(
+        self, columns: Mapping[str, Any], kept: KeptSample
+    ) -> tuple[Schema | None, Totals | None, RowSummary]:
         schema, totals, summary = None, None, RowSummary.of_no_rows()
         for number, block in self._reader.first_pass(columns):
             schema = Schema.of([schema, Schema.of_block(block, self._reader.source.label(number))])
             if block.m:
                 totals = block.totals if totals is None else Totals.of([totals, block.totals])
                 summary = RowSummary.of([summary, RowSummary.of_block(block)])
-                self._kept.add(number, block)
-            del block
-        self._kept.thin()
+                kept.add(number, block)
+            del block  # so that two large blocks are not held at once
+        kept.thin()
         return schema, totals, summary
 
     def _changed(self, change: Change) -> StreamedProblem:
         changed = copy.copy(self)
-        changed._changes, changed.known_summary = (*self._changes, change), None
+        changed._changes = (*self._changes, change)
+        changed.known_summary = None
         return changed
 
     def _block(self, data: dict[str, Any], position: int) -> Problem:
