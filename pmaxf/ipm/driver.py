@@ -7,7 +7,7 @@ import numpy as np
 from pmaxf.errors import InputError
 from pmaxf.ipm import all_rows, certificates
 from pmaxf.ipm.loop.mehrotra import Effort
-from pmaxf.ipm.presolve.tall import presolved_solutions
+from pmaxf.ipm.presolve.candidates import presolved_solutions
 from pmaxf.ipm.solution import Solution
 from pmaxf.ipm.working_set import rounds
 from pmaxf.ipm.working_set.subproblems.solver import Request

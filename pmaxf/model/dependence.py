@@ -20,6 +20,7 @@ _NULL = 1e-13  # with less than this share of its terms left, it is dependent to
 _MOST_COLUMNS = 1000  # of a sparse matrix, only this many of the longest columns are compared
 _MOST_DENSE_COLUMNS = 4000
 _FEW_COLUMNS = 100  # their Gram matrix costs less than the passes that would rule some out
+_SAMPLED_ROWS, _SAMPLED_ROWS_PER_COLUMN = 2000, 4
 _MOST_ROUNDS = 6  # each resolves at least three more digits
 _NEGLIGIBLE = 1e-10  # a smaller coefficient would only fill a sparse column with noise
 
@@ -33,6 +34,11 @@ class Dependence:
     columns: np.ndarray
     strength: np.ndarray
     """For each of `columns`, the length that is left, over that of the terms. Zero if the column is dependent."""
+
+
+def rows_to_sample(columns: int) -> int:
+    """So many rows show that most independent columns are so. In too few, any columns would depend on each other."""
+    return max(_SAMPLED_ROWS, _SAMPLED_ROWS_PER_COLUMN * columns)
 
 
 def find_dependence(rows: Rows, row_unit: np.ndarray, freedom: np.ndarray, is_other: np.ndarray) -> Dependence | None:

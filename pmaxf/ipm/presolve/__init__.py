@@ -1,1 +1,10 @@
-"""Restatements that make a problem smaller or taller, and that map its answer back. `tall` is the way in."""
+"""Presolve: restate a problem so that it is smaller or taller, and give the answer back in the original terms.
+
+candidates    the way in, for `driver`. It runs once, ahead of the working set, and uses:
+  tall          which reductions to apply, so as to find the tall problem inside an LP as people write it
+  dualise       the dual of a wide problem
+  propagation   problems that the implied bounds settle
+  face          a vertex, where the restatement loses it
+light         a few cheap reductions, which `all_rows` applies before each run of the interior-point loop
+reductions    the single steps, each with its postsolve
+"""

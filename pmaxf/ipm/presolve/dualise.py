@@ -1,7 +1,9 @@
 """The dual of a wide LP, which is tall: a variable for each row, and a row for each column.
 
-Column j costs the most that −x_j·(c_j − Aᵀ_j·y) can be within its bounds. That is a kink (see `pieces`) with the target
-c_j, whose dual is −x_j. A row with two different limits adds a kink on y_i alone, whose dual is the row's activity.
+In the negative of the dual objective, column j adds the most that −x_j·(c_j − Aᵀ_j·y) can be for x_j within its bounds.
+That is a kink (see `loop.kinks`) on Aᵀ_j·y, with the target c_j and the dual −x_j. So a column with two bounds becomes
+a soft row, and any other a hard one. The weight of row i bounds y_i. Its limit is the cost of y_i, but a row with two
+different limits adds a kink on y_i instead, whose dual is the row's activity.
 """
 
 import numpy as np
@@ -10,12 +12,14 @@ import scipy.sparse as sp
 from pmaxf.ipm.presolve.reductions.pieces import kinks_as_rows
 from pmaxf.ipm.presolve.reductions.step import farkas_solution, with_cost_of_rows
 from pmaxf.ipm.solution import Solution
+from pmaxf.model.checks.violation import EPSILON
 from pmaxf.model.problem import ROW_DEFAULTS, Problem
 from pmaxf.model.result import Status
 from pmaxf.parallel.team import even_share
 
 LEAST_COLUMNS = 1000  # below this the problem is quick either way
-_WELL_FILLED, _LEAST_DENSE_WIDTH = 0.2, 2  # a dense problem gains as soon as the dual's normal matrix is the smaller
+_WELL_FILLED = 0.2  # a matrix with this share of nonzeros counts as dense
+_LEAST_DENSE_WIDTH = 2  # columns for each row: a dense problem gains once the dual's normal matrix is the smaller
 _LEAST_SPARSE_WIDTH, _MOST_SPARSE_ROWS = 90, 2000  # a sparse one gains only where the working set pays on the dual
 _STRIP = 2048  # columns that are transposed at once, in the cache
 
@@ -37,6 +41,7 @@ class Dual:
     def __init__(self, problem: Problem) -> None:
         self.stated, team = problem, problem.team
         b, b_upper, weight = (team.concatenate(getattr(problem, name)) for name in ROW_DEFAULTS)
+        # This rank's rows of the dual: its share of the columns, and on the last rank a row for each range.
         self._share = share = even_share(problem.n, team.size, team.rank)
         is_range = np.isfinite(b) & np.isfinite(b_upper) & (b < b_upper)
         ranges = np.flatnonzero(is_range & (team.rank == team.size - 1))
@@ -70,15 +75,16 @@ class Dual:
             return Solution(Status.UNBOUNDED, anywhere, certificate=self._columns(-certificate))
         if solution.y is None:
             return Solution(status, anywhere)
-        y, kinked = solution.x[mine], self._kinked
-        x = self._columns(0.0 - kinked.shift - solution.y)
+        y, shift = solution.x[mine], self._kinked.shift
+        x = self._columns(0.0 - shift - solution.y)
         # Rounding in the shift must not move x off a bound that it is on.
-        noise = 4 * np.finfo(float).eps * self._columns(np.abs(kinked.shift))
+        noise = 4 * EPSILON * self._columns(np.abs(shift))
         x = np.where(x <= problem.lower + noise, problem.lower, np.where(x >= problem.upper - noise, problem.upper, x))
         z = problem.c - problem.rows.combine(y)
         return Solution(status, x, y, np.where(np.isfinite(np.where(z > 0, problem.lower, problem.upper)), z, 0.0))
 
     def _columns(self, of_rows: np.ndarray) -> np.ndarray:
+        """A vector over the dual's rows as one over the stated columns, on all ranks."""
         return self.stated.team.concatenate(of_rows[: self._share.stop - self._share.start])
 
 
@@ -94,8 +100,7 @@ def _transposed(problem: Problem, ranges: np.ndarray) -> np.ndarray | sp.csr_arr
     width = blocks[0].shape[1]
     dense = np.empty((width + len(ranges), problem.m), np.result_type(*blocks))
     for first in range(0, width, _STRIP):
-        dense[first : min(first + _STRIP, width)] = np.concatenate(
-            [part[:, first : first + _STRIP] for part in blocks]
-        ).T
+        strip = slice(first, min(first + _STRIP, width))
+        dense[strip] = np.concatenate([block[:, strip] for block in blocks]).T
     dense[width:] = identity.toarray()
     return dense

@@ -1,4 +1,8 @@
-"""The light presolve just before the interior-point loop: parallel, forcing, singleton and empty rows go."""
+"""The light presolve before each run of the interior-point loop: parallel, forcing, singleton and empty rows go.
+
+Such rows leave the problem no interior or the duals no bound, and cost iterations. Every column stays, so x needs no
+postsolve, and A is not copied.
+"""
 
 import dataclasses
 
@@ -17,10 +21,11 @@ _MOST_PASSES = 8  # a row that fixes its variables can leave other rows forcing 
 
 
 class Presolved:
-    """`problem` and `units` describe the reduced problem, which keeps every column. Collective."""
+    """`problem` and `units` describe the reduced problem. Collective."""
 
     def __init__(self, problem: Problem, units: Units) -> None:
-        self._chain = chain = Chain(problem.replace(group=np.arange(len(problem.rows))))  # the labels follow the rows
+        # Row labels pass through every reduction, so with positions as labels they tell which rows remain.
+        self._chain = chain = Chain(problem.replace(group=np.arange(len(problem.rows))))
         chain.add(parallel_rows(chain.reduced, units.column, Team()))
         for _ in range(_MOST_PASSES):
             fixed = _count_fixed(chain.reduced)
@@ -34,7 +39,7 @@ class Presolved:
         if solution.y is None or solution.z is None:
             return solution
         problem, x, y, z = self.problem, solution.x, solution.y, solution.z
-        if (is_fixed := problem.lower == problem.upper).any():  # the loop does not see these columns
+        if (is_fixed := problem.lower == problem.upper).any():  # the loop gives no duals for these columns
             z = np.where(is_fixed, problem.c + problem.q * x - problem.rows.combine(y), z)
         return Solution(solution.status, x, *self._chain.dual(y, z, 1.0))
 

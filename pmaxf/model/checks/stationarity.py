@@ -8,14 +8,13 @@ combination while the rows barely change. A residual that is tiny in every colum
 import numpy as np
 
 from pmaxf.model.checks.violation import EPSILON
-from pmaxf.model.dependence import find_dependence
+from pmaxf.model.dependence import find_dependence, rows_to_sample
 from pmaxf.model.problem import Problem
 from pmaxf.model.units import Units
 
 HIDDEN_ALLOWANCE = 100.0
 """In tolerances: the `hidden_slope` that is accepted. The directions come from a sample, and are less exact."""
-_SAMPLED_ROWS = 2000  # in which to look for nearly dependent columns
-_ROWS_PER_COLUMN = 4  # with many columns the sample grows, or any columns would depend on each other in it
+_MOST_COLUMNS = 2000  # more do not enlarge the sample, since only the longest are compared
 _LEAST_ENTRIES = 3  # slack and epigraph columns have fewer. Together they span everything, which would hide the rest
 
 
@@ -35,7 +34,7 @@ def hidden_slope(
     if not problem.team.any(np.any(is_loose & (np.abs(residual) > noise))):
         return 0.0
     is_loose = problem.team.broadcast(is_loose)
-    count = max(_SAMPLED_ROWS, _ROWS_PER_COLUMN * min(int(is_loose.sum()), _SAMPLED_ROWS))
+    count = rows_to_sample(min(int(is_loose.sum()), _MOST_COLUMNS))
     sample = problem.sample(count)[0] if problem.is_streamed or problem.m > 2 * count else problem
     is_loose = is_loose & (sample.totals.column_counts >= min(_LEAST_ENTRIES, sample.m))
     dependence = find_dependence(sample.rows, units.of_any_rows(sample), is_loose, np.zeros(problem.n, bool))

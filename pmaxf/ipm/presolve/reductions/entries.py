@@ -36,12 +36,13 @@ def kept_columns(rows: Rows, is_kept: np.ndarray) -> Any:
     """A copy of this rank's rows with only the kept columns. Dense if that pays. Collective."""
     width = int(is_kept.sum())
     lengths = rows.view(np.arange(0, len(rows), 1 + len(rows) // _SAMPLE)).pattern_dot(is_kept)
-    is_sparse = rows.team.sum(lengths.sum() - _DENSE_FILL * len(lengths) * width) < 0
+    stays_sparse = rows.team.sum(lengths.sum() - _DENSE_FILL * len(lengths) * width) < 0
     if not rows.is_sparse:
         return np.compress(is_kept, rows.stored(), axis=1)
-    if is_sparse:
+    if stays_sparse:
         return rows.stored()[:, np.flatnonzero(is_kept)]
-    dense, place = np.zeros((len(rows), width)), np.where(is_kept, np.cumsum(is_kept) - 1, -1).astype(np.int32)
+    dense = np.zeros((len(rows), width))
+    place = np.where(is_kept, np.cumsum(is_kept) - 1, -1).astype(np.int32)  # each column's new number, or −1
     values, columns, starts, ends = compressed_parts(rows)
 
     def copy(first: int, last: int) -> None:

@@ -4,6 +4,7 @@ import numpy as np
 
 from pmaxf.ipm.presolve.reductions.entries import kept_columns
 from pmaxf.ipm.presolve.reductions.step import Reduction
+from pmaxf.model.checks.optimality import column_cost
 from pmaxf.model.problem import COLUMN_DEFAULTS, Problem
 
 
@@ -14,15 +15,13 @@ class FixedColumns(Reduction):
         self.stated, self._is_kept = problem, problem.lower < problem.upper
         self._is_kept[0] |= not self._is_kept.any()
         self._fixed = fixed = np.where(self._is_kept, 0.0, problem.lower)
-        moved, offset = np.zeros(1), problem.offset
-        if fixed.any():
-            moved, offset = problem.rows.dot(fixed), offset + fixed @ (problem.c + problem.q * fixed / 2)
+        moved = problem.rows.dot(fixed) if fixed.any() else 0.0
         self.reduced = Problem(
             kept_columns(problem.rows, self._is_kept),
             problem.b - moved,
             b_upper=problem.b_upper - moved,
             weight=problem.weight,
-            offset=problem.team.broadcast(offset),
+            offset=problem.team.broadcast(column_cost(problem, fixed)),
             comm=problem.team,
             **{name: getattr(problem, name)[self._is_kept] for name in COLUMN_DEFAULTS},
         )

@@ -17,15 +17,17 @@ _ROUNDING = 1e-15  # of a row's terms
 
 def forcing_rows(problem: Problem) -> Reduction | None:
     """Only sparse rows are searched, since a dense row that forces would fix every variable. Collective."""
-    team, is_free = problem.team, problem.lower < problem.upper
+    team = problem.team
     if not team.all(problem.rows.is_sparse):
         return None
     limits, bounds = np.array([problem.b, problem.b_upper]), np.array([problem.lower, problem.upper])
     sign = _forced_limits(*compressed_parts(problem.rows), limits, bounds) * np.isinf(problem.weights(np.inf))
-    if not team.any(len(row := np.flatnonzero(sign))):
+    forcing = np.flatnonzero(sign)
+    if not team.any(len(forcing)):
         return None
-    place, column, entry = entries_in(problem.rows.view(row).add_up(), is_free)
-    found, is_forced = Entries(row[place], column, entry), np.zeros((2, problem.n), np.uint8)
+    place, column, entry = entries_in(problem.rows.view(forcing).add_up(), problem.lower < problem.upper)
+    found = Entries(forcing[place], column, entry)
+    is_forced = np.zeros((2, problem.n), np.uint8)  # to the lower bound, and to the upper one
     is_forced[(sign[found.row] * entry > 0).astype(int), column] = 1
     at_lower, at_upper = team.max(is_forced) > 0
     if np.any(at_lower & at_upper):  # the problem is infeasible, and these rows stay for a certificate to name
@@ -46,7 +48,8 @@ class _ForcingRows(Reduction):
 
     def dual(self, y: np.ndarray, z: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
         """Each row gets the least dual that gives all its variables' reduced costs the sign of their bounds."""
-        (row, column, entry), added = self._found, np.zeros(len(y))
+        row, column, entry = self._found
+        added = np.zeros(len(y))
         np.maximum.at(added, row, self._sign[row] * z[column] / entry)
         added *= self._sign
         z = z - self.stated.rows.combine(added)
@@ -62,18 +65,21 @@ def _forced_limits(
     limits: np.ndarray,
     bounds: np.ndarray,
 ) -> np.ndarray:
-    """For each row with a variable that is not fixed: 1 if its most is `b`, and −1 if its least is `b_upper`."""
+    """For each row with a variable that is not fixed: 1 if it can rise only to `b`, −1 if fall only to `b_upper`."""
     signs = np.zeros(len(starts))
     for i in range(len(starts)):
         for side in range(2):
-            sign, miss, terms, can_move = 1 - 2 * side, -limits[side, i], 0.0, False
+            sign = 1 - 2 * side
+            miss, terms, can_move = -limits[side, i], 0.0, False  # `miss` becomes the extreme activity less the limit
             for k in range(uint64(starts[i]), uint64(ends[i])):
                 if not abs(miss) < np.inf:
                     break
                 if values[k] != 0:
                     j = uint64(columns[k])
                     term = values[k] * bounds[int(sign * values[k] > 0), j]
-                    miss, terms, can_move = miss + term, terms + abs(term), can_move or bounds[0, j] < bounds[1, j]
+                    miss += term
+                    terms += abs(term)
+                    can_move |= bounds[0, j] < bounds[1, j]
             if can_move and abs(miss) <= _ROUNDING * terms < np.inf:
                 signs[i] = sign
     return signs

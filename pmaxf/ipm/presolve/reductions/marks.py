@@ -1,4 +1,8 @@
-"""Finding parallel rows or columns by their marks: two products with random vectors, divided by their length."""
+"""Find parallel rows or columns without comparing their entries.
+
+A row's *mark* is its product with a random vector, the *probe*, divided by its length. Multiples of a row have the same
+mark, so sorting brings them together. Two probes make a chance match all but impossible.
+"""
 
 import numpy as np
 
@@ -25,7 +29,7 @@ def probes(scale: np.ndarray) -> np.ndarray:
 
 def equal_groups(marks: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """The positions at which all marks equal those of another, in groups, and where each group starts and ends."""
-    order = np.argsort(sum(np.sqrt(2.0 + k) * mark for k, mark in enumerate(marks)))
+    order = np.argsort(sum(np.sqrt(2.0 + k) * mark for k, mark in enumerate(marks)))  # by an arbitrary mixture of them
     as_previous = np.zeros(len(order), bool)
     as_previous[1:] = np.all([np.abs(np.diff(mark[order])) <= SAME for mark in marks], axis=0)
     in_group = as_previous | np.roll(as_previous, -1)

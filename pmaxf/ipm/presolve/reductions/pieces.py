@@ -5,6 +5,9 @@ t + Σ u_k = 0. The row's own limits are one more piece, in [−b_upper, −b] a
 cheaper than y are at their upper ends and the others at their lower ends, which fixes t. So each interval between two
 neighbouring prices is a *kink*: a target for t, and a range of duals. A dual `shift` moves into the linear cost, and
 what is left of each kink is an ordinary row, with the length of its range as its weight.
+
+For example, take r + u − v = 5 with u, v ≥ 0 at costs of 0.9 and 0.1. The prices are 0.9 and −0.1, so there is one
+kink: the target 5, with duals in [−0.1, 0.9]. Shifted by −0.1, it is the row r ≥ 5 of weight 1, and a cost of 0.1·r.
 """
 
 from dataclasses import dataclass
@@ -26,6 +29,7 @@ class Kinked:
     """Rows that stand for groups of pieces. A group's dual is its shift plus the duals of its rows."""
 
     group: np.ndarray
+    """For each row, the group that it belongs to."""
     b: np.ndarray
     b_upper: np.ndarray
     weight: np.ndarray
@@ -55,9 +59,10 @@ class Pieces:
     ) -> None:
         self._starts, self._entry, self._price = starts, entry, cost / entry
         self._bounds, self._limits = bounds, limits
-        count, most = len(starts) - 1, 2 * len(starts) + len(entry)
-        self.is_usable, self._dual_range = np.zeros(count, bool), np.zeros((2, count))
-        group, rows, shift = np.empty(most, np.int64), np.empty((3, most)), np.zeros(count)
+        groups, most_rows = len(starts) - 1, 2 * len(starts) + len(entry)
+        self.is_usable = np.zeros(groups, bool)
+        self._dual_range = np.zeros((2, groups))
+        group, rows, shift = np.empty(most_rows, np.int64), np.empty((3, most_rows)), np.zeros(groups)
         size, constant = _as_rows(self._data(1.0), self.is_usable, self._dual_range, group, rows, shift)
         self.rows = Kinked(group[:size], rows[0, :size], rows[1, :size], rows[2, :size], shift, constant)
 
@@ -96,6 +101,7 @@ def _shift(low: float, high: float) -> float:
 
 @_inlined
 def _write_row(rows: np.ndarray, row: int, target: float, low: float, high: float, shift: float) -> None:
+    """Write the b, b_upper and weight of a kink, whose duals less `shift` lie on one side of zero or evenly on both."""
     rows[0, row] = target if high > shift else -np.inf
     rows[1, row] = target if low < shift else np.inf
     rows[2, row] = (high - low) / 2 if low < shift < high else high - low
@@ -108,11 +114,12 @@ def _single_kinks(target: np.ndarray, low: np.ndarray, high: np.ndarray, rows: n
         _write_row(rows, k, target[k], low[k], high[k], shift[k])
 
 
+# A group is worked on in a small `table`, with a line for each piece. Its source is its variable, or −1 for the limits.
 _PRICE, _LOW, _HIGH, _SOURCE = range(4)
 
 
 @_inlined
-def _turn(low: float, high: float) -> int:
+def _tie_order(low: float, high: float) -> int:
     """The order of pieces that have one price: open below, closed, free, open above."""
     return 2 * (high == np.inf) + (low > -np.inf)
 
@@ -121,22 +128,23 @@ def _turn(low: float, high: float) -> int:
 def _sort_group(data: tuple[np.ndarray, ...], g: int, table: np.ndarray) -> tuple[int, int, int, float]:
     """Put a group's pieces into `table` in order of price.
 
-    Returns their number, the last that is open below (or −1), the first that is open above (or their number), and
-    the limit of an equality, which needs no piece.
+    Returns four things: their number; `first`, the last piece that has no lower end, or −1; `last`, the first piece
+    that has no upper end, or their number; and the limit of an equality, which needs no piece. The group's dual must
+    lie between the prices of `first` and `last`, or one of those two would run off to infinity.
     """
     starts, entry, price, lower, upper, b, b_upper = data
     count, is_equality = 0, b[g] == b_upper[g]
     for k in range(starts[g] - (not is_equality), starts[g + 1]):
-        if k < starts[g]:
+        if k < starts[g]:  # one more piece, for the row's limits
             own, low, high, source = 0.0, -b_upper[g], -b[g], -1
         else:
             own, low, high, source = price[k], entry[k] * lower[k], entry[k] * upper[k], k
             low, high = min(low, high), max(low, high)
         place = count
-        while place > 0:
+        while place > 0:  # an insertion sort
             other = table[place - 1, _PRICE]
             own = other if abs(own - other) <= _SAME_PRICE * abs(own) else own
-            goes_later = _turn(low, high) >= _turn(table[place - 1, _LOW], table[place - 1, _HIGH])
+            goes_later = _tie_order(low, high) >= _tie_order(table[place - 1, _LOW], table[place - 1, _HIGH])
             if own > other or (own == other and goes_later):
                 break
             for field in range(4):
@@ -169,6 +177,7 @@ def _as_rows(
     rows: np.ndarray,
     shifts: np.ndarray,
 ) -> tuple[int, float]:
+    """Fill the five arrays for `Pieces`. Returns the number of rows, and the constant of the objective."""
     starts, size, constant = data[0], 0, 0.0
     table, prices = np.empty((MOST_PIECES + 1, 4)), np.empty(MOST_PIECES + 3)
     for g in range(len(shifts)):
@@ -177,26 +186,34 @@ def _as_rows(
         count, first, last, limit = _sort_group(data, g, table)
         if first > last:
             continue
+        # Kink k lies between prices[k] and prices[k + 1]. There, the pieces before k are at their upper ends.
         prices[0], prices[count + 1] = -np.inf, np.inf
         for k in range(count):
             prices[k + 1] = table[k, _PRICE]
-        is_usable[g], dual_range[0, g], dual_range[1, g] = True, prices[first + 1], prices[last + 1]
+        is_usable[g] = True
+        dual_range[0, g], dual_range[1, g] = prices[first + 1], prices[last + 1]
+
         shift = prices[first + 1]
         for k in range(first + 1, last + 1):  # the shift comes from the kink whose range is nearest zero
             if prices[k] < prices[k + 1] and (prices[k] < 0 or shift == prices[k]):
                 shift = _shift(prices[k], prices[k + 1])
+        shifts[g] = shift
+
         begin = size
         for k in range(first + 1, last + 1):
             if prices[k] < prices[k + 1]:
                 _write_row(rows, size, limit - _total(table, count, k, k), prices[k], prices[k + 1], shift)
-                group[size], size = g, size + 1
+                group[size] = g
+                size += 1
         end = size - 1
         if begin < end and rows[0, begin] == -np.inf and rows[1, end] == np.inf and rows[2, begin] == rows[2, end]:
-            rows[0, begin], size = rows[0, end], end  # an upper and a lower limit of one weight are a range
-        shifts[g] = shift
+            rows[0, begin] = rows[0, end]  # an upper and a lower limit of one weight are a range
+            size -= 1
+
+        # With the shift as the dual, each piece is at the end that its remaining price favours.
         constant += shift * limit
         for k in range(count):
-            excess = table[k, _PRICE] - shifts[g]
+            excess = table[k, _PRICE] - shift
             constant += excess * (table[k, _LOW] if excess > 0 else table[k, _HIGH] if excess < 0 else 0.0)
     return size, constant
 
@@ -209,6 +226,7 @@ def _cheapest(data: tuple[np.ndarray, ...], rest: np.ndarray, noise: np.ndarray)
         if starts[g + 1] - starts[g] > MOST_PIECES:
             continue
         count, first, last, limit = _sort_group(data, g, table)
+        # Raise the pieces in order of price until they add up to what is needed. The last one is the marginal one.
         needed, marginal = limit - rest[g], max(first, 0)
         while marginal < min(last, count - 1) and _total(table, count, marginal + 1, marginal + 1) < needed:
             marginal += 1

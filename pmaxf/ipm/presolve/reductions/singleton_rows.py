@@ -1,84 +1,80 @@
-"""Hard rows with one column that is not fixed become bounds. Rows with none, no limit or no weight leave too."""
+"""Singleton rows: a hard row with only one column that is not fixed becomes a bound on that column.
 
-from typing import NamedTuple
+Rows that say nothing leave too: those with no such column, no limit or no weight.
+"""
 
 import numpy as np
 
-from pmaxf.ipm.presolve.reductions.step import Reduction
+from pmaxf.ipm.presolve.reductions.entries import Entries
+from pmaxf.ipm.presolve.reductions.step import CONTRADICTION, Reduction, is_first_of_column
 from pmaxf.model.problem import Problem
 
 _SAME = 1e-13  # bounds this near each other, for their size, fix the variable
-_CONTRADICTION = 1e-9  # a row that the bounds miss by more stays, for a certificate to name
-
-
-class _Sources(NamedTuple):
-    """The rows of this rank that gave a column its lower (`sign` 1) or upper (−1) bound."""
-
-    sign: int
-    row: np.ndarray
-    column: np.ndarray
-    entry: np.ndarray
 
 
 def singleton_rows(problem: Problem) -> Reduction | None:
     """Collective."""
-    team, rows, weight = problem.team, problem.rows, problem.weights(np.inf)
-    is_kept = (weight > 0) & (np.isfinite(problem.b) | np.isfinite(problem.b_upper))
-    is_free, row = problem.lower < problem.upper, np.flatnonzero(is_kept & np.isinf(weight))
-    if rows.is_sparse:  # a row longer than this has two free columns for certain
-        lengths = np.diff(rows.matrix.indptr)
-        row = row[lengths[row if rows.index is None else rows.index[row]] <= 1 + np.count_nonzero(~is_free)]
-    row = row[rows.view(row).pattern_dot(is_free) <= 1]
-    if not team.any(len(row) or not is_kept.all()):
+    rows, weight, is_fixed = problem.rows, problem.weights(np.inf), problem.lower >= problem.upper
+    matters = (weight > 0) & (np.isfinite(problem.b) | np.isfinite(problem.b_upper))
+    short = np.flatnonzero(matters & np.isinf(weight))
+    if rows.is_sparse:  # the lengths rule most rows out without a pass
+        lengths = np.diff(rows.matrix.indptr)[short if rows.index is None else rows.index[short]]
+        short = short[lengths <= 1 + np.count_nonzero(is_fixed)]
+    short = short[rows.view(short).pattern_dot(~is_fixed) <= 1]
+    if not problem.team.any(len(short) or not matters.all()):
         return None
-    step = _SingletonRows(problem, row, is_kept)
+    step = _SingletonRows(problem, short, matters)
     return step if step.reduced.m < problem.m else None
 
 
 class _SingletonRows(Reduction):
-    def __init__(self, problem: Problem, row: np.ndarray, is_kept: np.ndarray) -> None:
-        self.stated, self._is_kept, team = problem, is_kept, problem.team
-        is_free, short = problem.lower < problem.upper, problem.rows.view(row)
-        column, entry = short.pattern_dot(is_free * np.arange(problem.n)).astype(np.int64), short.dot(is_free)
-        fixed = np.where(is_free, 0.0, problem.lower)
-        ends = np.array([problem.b[row], problem.b_upper[row]]) - short.dot(fixed)
-        is_empty, size = entry == 0, short.dot(np.abs(fixed), absolute=True)
-        is_kept[row] = is_empty & (np.maximum(ends[0], -ends[1]) > _CONTRADICTION * size)
-        row, column, entry, size = row[~is_empty], column[~is_empty], entry[~is_empty], size[~is_empty]
-        ends = ends[:, ~is_empty] / entry
-        low, high = np.minimum(*ends), np.maximum(*ends)
+    """The rows at `short` have at most one column that is not fixed. Of the others, those that `matter` stay."""
 
-        lower, below = self._tightest(1, problem.lower, low, row, column, entry)
-        upper, above = self._tightest(-1, problem.upper, high, row, column, entry)
-        self._sources = below, above
+    def __init__(self, problem: Problem, short: np.ndarray, matters: np.ndarray) -> None:
+        self.stated, self._is_kept = problem, matters.copy()
+        rows, can_move = problem.rows.view(short), problem.lower < problem.upper
+        # With one such column in a row, a product finds its number, and another its entry.
+        found = Entries(short, rows.pattern_dot(can_move * np.arange(problem.n)).astype(np.int64), rows.dot(can_move))
+        fixed_x = np.where(can_move, 0.0, problem.lower)
+        limits = np.array([problem.b[short], problem.b_upper[short]]) - rows.dot(fixed_x)
+        fixed_terms = rows.dot(np.abs(fixed_x), absolute=True)
+
+        is_empty = found.value == 0
+        self._is_kept[short] = is_empty & (np.maximum(limits[0], -limits[1]) > CONTRADICTION * fixed_terms)
+        row, column, entry = found = found.where(~is_empty)
+        implied = limits[:, ~is_empty] / entry
+        low, high = np.minimum(*implied), np.maximum(*implied)
+
+        lower, self._gave_lower = self._tightest(1, problem.lower, low, found)
+        upper, self._gave_upper = self._tightest(-1, problem.upper, high, found)
+        # Bounds that cross, or nearly meet, fix the variable. Any row that this value plainly misses stays.
         lower = np.minimum(lower, problem.upper)
         upper = np.where(np.isfinite(lower) & (upper - lower <= _SAME * np.abs(lower)), lower, upper)
         missed = np.maximum(low - upper[column], lower[column] - high)
-        is_kept[row] = missed > _CONTRADICTION * (np.abs(lower[column]) + size / np.abs(entry))
+        self._is_kept[row] = missed > CONTRADICTION * (np.abs(lower[column]) + fixed_terms[~is_empty] / np.abs(entry))
+
         self.reduced = problem.replace(lower=lower, upper=upper)
-        if not team.all(is_kept.all()):
-            self.reduced = self.reduced.subset(is_kept)
+        if not problem.team.all(self._is_kept.all()):
+            self.reduced = self.reduced.subset(self._is_kept)
 
     def dual(self, y: np.ndarray, z: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
+        """The dual of a bound moves to the row that gave the bound."""
         problem = self.stated
-        moved, emptied = np.zeros(len(self._is_kept)), np.zeros(problem.n, np.uint8)
-        for source in self._sources:
-            is_active = source.sign * z[source.column] > 0
-            moved[source.row[is_active]] = (z[source.column] / source.entry)[is_active]
-            emptied[source.column[is_active]] = 1
-        z = np.where(problem.team.max(emptied) > 0, 0.0, z - problem.rows.combine(moved))
-        moved[self._is_kept] += y
-        return moved, z
+        all_y, is_moved = np.zeros(len(self._is_kept)), np.zeros(problem.n, np.uint8)
+        for sign, (row, column, entry) in ((1, self._gave_lower), (-1, self._gave_upper)):
+            is_active = sign * z[column] > 0
+            all_y[row[is_active]] = (z[column] / entry)[is_active]
+            is_moved[column[is_active]] = 1
+        z = np.where(problem.team.max(is_moved) > 0, 0.0, z - problem.rows.combine(all_y))
+        all_y[self._is_kept] += y
+        return all_y, z
 
     def _tightest(
-        self, sign: int, given: np.ndarray, implied: np.ndarray, row: np.ndarray, column: np.ndarray, entry: np.ndarray
-    ) -> tuple[np.ndarray, _Sources]:
-        """The best bounds on one side, and for each that a row improves, the first such row of all ranks."""
-        problem, tightest = self.stated, sign * given
-        np.maximum.at(tightest, column, sign * implied)
-        tightest = problem.team.max(tightest)
-        gives = (sign * implied == tightest[column]) & (sign * implied > sign * given[column])
-        first = np.full(problem.n, problem.m)
-        np.minimum.at(first, column[gives], problem.first_row + row[gives])
-        gives &= problem.team.min(first)[column] == problem.first_row + row
-        return sign * tightest, _Sources(sign, row[gives], column[gives], entry[gives])
+        self, sign: int, given: np.ndarray, implied: np.ndarray, found: Entries
+    ) -> tuple[np.ndarray, Entries]:
+        """The best lower (`sign` 1) or upper (−1) bounds, and for each that a row improves, one such row."""
+        tightest = sign * given
+        np.maximum.at(tightest, found.column, sign * implied)
+        tightest = self.stated.team.max(tightest)
+        gives = (sign * implied == tightest[found.column]) & (sign * implied > sign * given[found.column])
+        return sign * tightest, found.where(is_first_of_column(self.stated, found.row, found.column, gives))

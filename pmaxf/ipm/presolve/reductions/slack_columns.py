@@ -1,4 +1,7 @@
-"""Slack columns: a column that appears in one hard row only becomes that row's limits and weight."""
+"""Slack columns: a column that appears in one hard row only becomes that row's limits and weight.
+
+For example, r + s ≥ 1 with s ≥ 0 at a cost of w is the row r ≥ 1 with a weight of w. `pieces` has the general rule.
+"""
 
 import numpy as np
 
@@ -30,7 +33,8 @@ def slack_columns(problem: Problem) -> Reduction | None:
 
 
 def _by_row(problem: Problem, found: Entries) -> tuple[np.ndarray, np.ndarray, Pieces]:
-    starts = np.flatnonzero(np.diff(found.row, prepend=-1, append=-2)) if len(found.row) else np.zeros(1, np.int64)
+    """The rows that have slack columns, where each one's entries start, and those entries as pieces."""
+    starts = np.append(np.flatnonzero(np.diff(found.row, prepend=-1)), len(found.row))
     row, column = found.row[starts[:-1]], found.column
     bounds, limits = (problem.lower[column], problem.upper[column]), (problem.b[row], problem.b_upper[row])
     return row, starts, Pieces(starts, found.value, problem.c[column], bounds, limits)
@@ -40,14 +44,17 @@ class Rewritten:
     """A problem in which the rows at `row` give way to their kinked rows, and those at `dropped` to none."""
 
     def __init__(self, problem: Problem, row: np.ndarray, kinked: Kinked, dropped: np.ndarray | None = None) -> None:
-        copies, shift = np.ones(len(problem.rows), np.int64), np.zeros(len(problem.rows))
-        copies[row], shift[row] = np.bincount(kinked.group, minlength=len(row)), kinked.shift
+        self._count = count = len(problem.rows)
+        copies = np.ones(count, np.int64)  # how often each old row appears among the new ones
+        copies[row] = np.bincount(kinked.group, minlength=len(row))
         if dropped is not None:
             copies[dropped] = 0
-        is_new = np.zeros(len(copies), bool)
-        is_new[row] = True
-        self._count, self._source = len(copies), np.repeat(np.arange(len(copies)), copies)
-        self._is_new = is_new[self._source]
+        is_replaced, shift = np.zeros(count, bool), np.zeros(count)
+        is_replaced[row] = True
+        shift[row] = kinked.shift
+        self._source = np.repeat(np.arange(count), copies)  # for each new row, the old one
+        self._is_new = is_replaced[self._source]
+
         reduced = with_cost_of_rows(problem, shift, kinked.constant)
         if problem.team.any((copies != 1).any()):
             reduced = reduced.subset(self._source)
@@ -73,8 +80,10 @@ class _SlackColumns(Reduction):
     def primal(self, x: np.ndarray, scale: float) -> np.ndarray:
         rows, kinked = self.stated.rows.view(self._row), self._pieces.rows
         rest = rows.dot(x)
-        at = rest[kinked.group]
-        distance = np.minimum(np.abs(at - kinked.b), np.abs(at - kinked.b_upper)) if scale else np.abs(at)
+        # Rounding can decide whether a slack is at its bound only in the rows that are near a kink.
+        activity = rest[kinked.group]
+        low, high = (kinked.b, kinked.b_upper) if scale else (0.0, 0.0)
+        distance = np.minimum(np.abs(activity - low), np.abs(activity - high))
         noise = rounding_of(rows, x, kinked.group[distance <= NEAR * np.abs(rest).max(initial=0.0)])
         return x + self._shared(self._pieces.values(rest, noise, scale))
 

@@ -7,20 +7,27 @@ import numpy as np
 
 from pmaxf.ipm.solution import Solution
 from pmaxf.model.checks import proofs
+from pmaxf.model.checks.violation import EPSILON
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Status
 from pmaxf.rows.matrix import Rows
 
 NEAR = 1e-9
 """Only rows this near a limit, as a share of the largest activity, can be at it to within rounding."""
+CONTRADICTION = 1e-9
+"""Limits that cross by more than this share of their size are not merged. They stay, for a certificate to name."""
+_CANCELLED = 1e-14  # of its terms: a smaller cost is rounding error
+_ROUNDINGS = 8  # the error in a·x, in epsilons of its terms
 
 
 class Reduction:
     """`reduced` is a minimisation with the same optimal value as `stated`. Every method is collective.
 
-    A reduction removes a column by fixing it at zero and a row by leaving it out of a view, so it copies no matrix.
-    Certificates take the same way back as answers: a ray is a point of the problem with its limits and bounds
-    multiplied by a `scale` of zero, and Farkas multipliers are duals of the problem with its costs multiplied by zero.
+    Most reductions copy no matrix: they remove a column by fixing it at zero, and a row by leaving it out of a view.
+
+    Certificates take the same way back as answers, with a `scale` of 0 in place of 1. That is because a ray is a point
+    of the problem with all its limits and bounds multiplied by zero, and Farkas multipliers are duals of the problem
+    with all its costs multiplied by zero.
     """
 
     stated: Problem
@@ -42,15 +49,13 @@ class Reduction:
         """The reduced problem's solution in the stated problem's terms, with a status that is yet to be checked."""
         status, x, certificate = solution.status, self.primal(solution.x, 1.0), solution.certificate
         if status == Status.INFEASIBLE and certificate is not None:
-            return farkas_solution(self.stated, x, self.dual(certificate, self._multipliers(certificate), 0.0)[0])
+            of_bounds = proofs.farkas_residual(self.reduced, certificate)[0]
+            return farkas_solution(self.stated, x, self.dual(certificate, of_bounds, 0.0)[0])
         if status == Status.UNBOUNDED and certificate is not None:
             return Solution(status, x, certificate=self.primal(certificate, 0.0))
         if solution.y is None or solution.z is None:
             return Solution(status, x)
         return Solution(status, x, *self.dual(solution.y, solution.z, 1.0), is_vertex=solution.is_vertex)
-
-    def _multipliers(self, certificate: np.ndarray) -> np.ndarray:
-        return proofs.farkas_residual(self.reduced, certificate)[0]
 
 
 class Chain(Reduction):
@@ -100,7 +105,7 @@ def with_cost_of_rows(problem: Problem, y: np.ndarray, constant: float) -> Probl
     if team.any(y.any()):
         c = c - problem.rows.combine(y)
         # A cost that cancels must be exactly zero: rounding error on a free column would be an unbounded ray.
-        c[np.abs(c) <= 1e-14 * problem.rows.combine(np.abs(y), absolute=True)] = 0.0
+        c[np.abs(c) <= _CANCELLED * problem.rows.combine(np.abs(y), absolute=True)] = 0.0
     return problem.replace(c=team.broadcast(c), offset=problem.offset + team.broadcast(team.sum(constant)))
 
 
@@ -116,11 +121,18 @@ def over_columns(problem: Problem, column: np.ndarray, values: np.ndarray) -> np
     return problem.team.sum(vector)
 
 
+def is_first_of_column(problem: Problem, row: np.ndarray, column: np.ndarray, is_chosen: np.ndarray) -> np.ndarray:
+    """Of the chosen entries in each column, keep the one whose row comes first among all ranks. Collective."""
+    number, first = problem.first_row + row, np.full(problem.n, problem.m)
+    np.minimum.at(first, column[is_chosen], number[is_chosen])
+    return problem.team.min(first)[column] == number
+
+
 def rounding_of(rows: Rows, x: np.ndarray, positions: np.ndarray) -> np.ndarray:
     """The rounding error in A·x at these positions, and zero elsewhere.
 
     A restored variable that is off its bound by no more goes onto it, so that zeros are exact and a vertex stays one.
     """
     noise = np.zeros(len(rows))
-    noise[positions] = 8 * np.finfo(float).eps * rows.view(positions).dot(np.abs(x), absolute=True)
+    noise[positions] = _ROUNDINGS * EPSILON * rows.view(positions).dot(np.abs(x), absolute=True)
     return noise
