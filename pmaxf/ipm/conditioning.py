@@ -17,8 +17,9 @@ from pmaxf.model.checks.limits import ROW_ROUNDING, TINY_SLACK
 from pmaxf.model.checks.optimality import objective_at
 from pmaxf.model.checks.violation import shortfall
 from pmaxf.model.dependence import Dependence, find_dependence
+from pmaxf.model.equilibration import is_well_connected
 from pmaxf.model.problem import Problem
-from pmaxf.model.units import Units, is_well_connected, natural_units
+from pmaxf.model.units import Units, natural_units
 from pmaxf.rows.compensated import exact_residual
 from pmaxf.rows.matrix import stack
 

@@ -1,9 +1,12 @@
-"""`Problem`: the one form that every call solves, checked when it is built."""
+"""`Problem`: the one form that every call solves, checked when it is built.
+
+After the constructor, its methods come in three groups: sizes, reading the rows in blocks, and deriving other problems.
+`streaming.streamed` has the subclass whose rows are not in memory, which overrides the second group above all.
+"""
 
 from __future__ import annotations
 
 import copy
-import hashlib
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,8 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from pmaxf.errors import InputError
-from pmaxf.model import arrays
+from pmaxf.model import arrays, input_checks
 from pmaxf.parallel.team import Team
 from pmaxf.parallel.threads import core_share, use_threads
 from pmaxf.rows import sampling
@@ -23,6 +25,7 @@ ROW_DEFAULTS = {"b": -np.inf, "b_upper": np.inf, "weight": np.inf}
 ROW_LABELS = ("row_names", "group")
 COLUMN_DEFAULTS = {"c": 0.0, "q": 0.0, "lower": -np.inf, "upper": np.inf}
 COLUMN_KEYWORDS = (*COLUMN_DEFAULTS, "offset", "maximize", "column_names")
+_REPLACEABLE = {*ROW_DEFAULTS, *ROW_LABELS, *COLUMN_DEFAULTS, "offset", "maximize"}
 _BYTES_BESIDE_A = 32  # a row's limits, weight and number
 
 
@@ -96,16 +99,14 @@ class Problem:
             self.column_names = arrays.as_names("column_names", column_names, self.n, "column")
         is_given = team.max(np.array([value is not None for value in vectors.values()], np.int64))
         self.given = frozenset(itertools.compress(vectors, is_given))
-        self._check_agreement(weight is not None)
+        input_checks.check_ranks_agree(self, COLUMN_DEFAULTS, has_weight=weight is not None)
         with use_threads(core_share(team)):
             self.m, self.first_row = self.rows.add_up().m, self.rows.first
-            is_finite = np.isfinite(self.column_norms)  # the solver needs the norms anyway
         with team.together():
-            self._check_vectors()
+            input_checks.check_vectors(self)
         if "weight" not in self.given:
             self.weight = None
-        if not is_finite.all():
-            self._refuse_column(int(is_finite.argmin()))
+        input_checks.check_matrix(self)
 
     @staticmethod
     def from_blocks(block: Callable[[int], Mapping[str, Any]], count: int, **columns: Any) -> Problem:
@@ -118,6 +119,8 @@ class Problem:
         from pmaxf.model.streaming.streamed import from_function
 
         return from_function(block, count, columns)
+
+    # The data and its sizes.
 
     @cached_property
     def row_names(self) -> np.ndarray | None:
@@ -181,6 +184,8 @@ class Problem:
     def row_bytes(self) -> float:
         """About how much memory a copy of one row takes, with its number."""
         return self.entries / max(self.m, 1) * (self.dtype.itemsize + 4 * self.is_sparse) + _BYTES_BESIDE_A
+
+    # Reading the rows in blocks. Code that uses only these methods serves streamed rows too.
 
     def blocks(self) -> Iterator[Problem]:
         """One pass: this rank's rows in order, as problems in memory that belong to this process alone.
@@ -253,6 +258,8 @@ class Problem:
         """The same problem with its rows in memory, or an InputError that says what `purpose` needs. Collective."""
         return self
 
+    # Other problems from this one. They are not checked again.
+
     def column_data(self) -> dict[str, Any]:
         """The attributes that do not belong to any row."""
         return {name: getattr(self, name) for name in (*COLUMN_KEYWORDS, "given")}
@@ -282,8 +289,8 @@ class Problem:
 
     def replace(self, **vectors: Any) -> Problem:
         """The same rows with other vectors, offset or sense. The new values are trusted, not checked."""
-        for name in vectors.keys() - {*ROW_DEFAULTS, *ROW_LABELS, *COLUMN_DEFAULTS, "offset", "maximize"}:
-            raise TypeError(f"A Problem has no {name!r} to replace.")
+        if unknown := vectors.keys() - _REPLACEABLE:
+            raise TypeError(f"A Problem has no {min(unknown)!r} to replace.")
         changed = copy.copy(self)
         for name, value in vectors.items():
             if name in ROW_DEFAULTS or name in COLUMN_DEFAULTS:
@@ -332,46 +339,6 @@ class Problem:
         storage = "sparse" if self.is_sparse else "dense"
         return f"<Problem: {self.m:,} × {self.n:,}, {storage} {self.dtype}{', streamed' * self.is_streamed}>"
 
-    def _check_agreement(self, has_weight: bool) -> None:
-        if self.team.size == 1:
-            return
-        shared = {name: hashlib.sha256(getattr(self, name) + 0.0).digest() for name in COLUMN_DEFAULTS}
-        mine = {"the number of columns": self.n, **shared, "offset": self.offset, "maximize": self.maximize}
-        roots = self.team.broadcast(mine)
-        with self.team.together():
-            for name in (name for name in mine if mine[name] != roots[name]):
-                raise InputError(f"Ranks 0 and {self.team.rank} disagree on {name}; pass the same on every rank.")
-            if "weight" in self.given and len(self.rows) and not has_weight:
-                raise InputError(f"Rank {self.team.rank} has no weight, but other ranks do; pass it on every rank.")
-
-    def _check_vectors(self) -> None:
-        row, column = self.row_label, self.column_label
-        _check_limits("b", self.b, "b_upper", self.b_upper, row)
-        _check_limits("lower", self.lower, "upper", self.upper, column)
-        if not arrays.for_kernel(weight := self.weights(np.inf)).min(initial=0.0) >= 0:
-            arrays.refuse(np.isnan(weight), row, "weight is NaN at {}; give a number.")
-            arrays.refuse(weight < 0, row, "weight is negative at {}; use 0 to ignore a row and inf to enforce it.")
-        for name in ("c", "q"):
-            arrays.refuse(np.isnan(getattr(self, name)), column, f"{name} is NaN at {{}}; give a number.")
-            arrays.refuse(np.isinf(getattr(self, name)), column, f"{name} is infinite at {{}}; give a finite cost.")
-        if self.maximize:
-            arrays.refuse(self.q > 0, column, "q is positive at {}; maximising needs q ≤ 0 to be convex.")
-        else:
-            arrays.refuse(self.q < 0, column, "q is negative at {}; minimising needs q ≥ 0 to be convex.")
-        if not np.isfinite(self.offset):
-            raise InputError(f"offset is {self.offset}; give a finite number.")
-
-    def _refuse_column(self, column: int) -> None:
-        """Raise, on every rank, the reason why this column's norm is not finite."""
-        place = self.column_label(column)
-        with self.team.together():
-            values = self.A[:, [column]]
-            values = values.toarray() if self.rows.is_sparse else values
-            for position in np.flatnonzero(~np.isfinite(values))[:1]:
-                value = "NaN" if np.isnan(values[position, 0]) else "infinite"
-                raise InputError(f"A is {value} at {self.row_label(position)}, {place}; fill it in or drop the row.")
-        raise InputError(f"The entries of A in {place} overflow when added; scale that column down.")
-
 
 @dataclass(frozen=True)
 class RowRule:
@@ -391,18 +358,3 @@ def join_row_data(pieces: Sequence[dict[str, Any]]) -> dict[str, Any]:
     return {
         name: (stack if name == "A" else arrays.join)([p[name] for p in pieces if name in p]) for name in set(names)
     }
-
-
-def _check_limits(low: str, lows: np.ndarray, high: str, highs: np.ndarray, label: Callable[[int], str]) -> None:
-    """Raise unless each pair of limits, named `low` and `high`, has a number between them."""
-    greatest_low, least_high = (
-        arrays.for_kernel(lows).max(initial=-np.inf),
-        arrays.for_kernel(highs).min(initial=np.inf),
-    )
-    if greatest_low < np.inf and least_high > -np.inf and (greatest_low <= least_high or np.all(lows <= highs)):
-        return
-    for name, values in ((low, lows), (high, highs)):
-        arrays.refuse(np.isnan(values), label, f"{name} is NaN at {{}}; give a number.")
-    arrays.refuse(lows == np.inf, label, f"{low} is +inf at {{}}; use -inf for no lower limit.")
-    arrays.refuse(highs == -np.inf, label, f"{high} is -inf at {{}}; use +inf for no upper limit.")
-    arrays.refuse(lows > highs, label, f"{low} is above {high} at {{}}; swap or correct them.")

@@ -89,6 +89,12 @@ class Result:
     """For each phase: calls, the slowest rank's seconds, imbalance, and collectives with their bytes and seconds."""
     team: Team = field(default_factory=Team, repr=False)
 
+    def __post_init__(self) -> None:
+        # The solvers compute these in NumPy, whose scalars print as np.float64(1.0) and compare to np.True_.
+        vars(self).update(objective=float(self.objective), n_violated=int(self.n_violated))
+        if self.lower_bound is not None:
+            vars(self).update(lower_bound=float(self.lower_bound))
+
     @property
     def tolerance(self) -> float:
         return self.settings.tolerance
@@ -121,6 +127,7 @@ class Result:
         """A copy with other values in some fields. Unlike `dataclasses.replace`, it keeps rules as rules."""
         changed = object.__new__(type(self))
         vars(changed).update(vars(self), **changes)
+        changed.__post_init__()
         return changed
 
     def gather(self) -> Result:

@@ -47,3 +47,11 @@ def test_a_forged_result_fails(task, problem, forgery):
 def test_the_result_of_another_problem_is_refused():
     with pytest.raises(ValueError, match="the problem that it was solved from"):
         pmaxf.verify(SQUARE, pmaxf.solve(LP))
+
+
+@pytest.mark.parametrize("call", ["solve", "elastic", "center", "maxf", "conflict", "repair"])
+def test_a_result_holds_plain_numbers(call):
+    settings = {"method": "paper"} if call in ("maxf", "repair") else {}
+    result = getattr(pmaxf, call)(pmaxf.Problem([[1.0], [-1.0]], [1, -3], c=[1], weight=2.0), **settings)
+    assert (type(result.objective), type(result.n_violated)) == (float, int)
+    assert type(result.lower_bound) in (float, type(None))

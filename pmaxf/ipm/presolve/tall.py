@@ -17,8 +17,8 @@ from pmaxf.ipm.presolve.reductions.singleton_rows import singleton_rows
 from pmaxf.ipm.presolve.reductions.slack_columns import slack_columns
 from pmaxf.ipm.presolve.reductions.step import Chain, Reduction
 from pmaxf.ipm.presolve.reductions.substitution import defined_columns
+from pmaxf.model.equilibration import OWN_ENTRIES
 from pmaxf.model.problem import ROW_DEFAULTS, Problem
-from pmaxf.model.units import OWN_ENTRIES
 
 _TALL = 10  # rows for each column
 _FEW_COLUMNS = 100  # the dense back end is quick on so few
