@@ -11,6 +11,7 @@ from pmaxf.rows.compensated import exact_residual
 
 _SPARSE_ORDER = 150  # from this order on, SuperLU is faster than LAPACK on a sparse matrix
 _MOST_REFINEMENTS = 5
+_CONVERGED = 1e4 * EPSILON  # a correction this small, beside x, leaves an error far below the last digit
 _RESIDUE = 1e-22  # beside the largest entry: what refinement leaves of an entry that is exactly zero
 
 
@@ -27,12 +28,12 @@ class Basis:
         self._is_free = np.ones(self._n, bool)
         self._is_free[self._fixed] = False
         square = self._rows[:, self._is_free]
-        self.order: int = square.shape[0]
-        if self.order != square.shape[1]:
+        self._order: int = square.shape[0]
+        if self._order != square.shape[1]:
             raise np.linalg.LinAlgError
-        if sp.issparse(square) and self.order >= _SPARSE_ORDER:
+        if sp.issparse(square) and self._order >= _SPARSE_ORDER:
             self._factor_sparse(square)
-        elif self.order:
+        elif self._order:
             self._factor_dense(square.toarray() if sp.issparse(square) else square)
 
     def solve(self, values: np.ndarray) -> np.ndarray:
@@ -43,18 +44,21 @@ class Basis:
 
     def solve_transposed(self, gradient: np.ndarray) -> np.ndarray:
         """The multipliers of the basic limits that add up to `gradient`."""
-        y, of_rows = np.empty(self._n), np.zeros(self.order)
-        if self.order:
+        y, of_rows = np.empty(self._n), np.zeros(self._order)
+        if self._order:
             self._refined(self._transposed, of_rows, slice(None), gradient[self._is_free], transposed=True)
         y[self._is_row], y[~self._is_row] = of_rows, (gradient - of_rows @ self._rows)[self._fixed]
         return y
 
     def _refined(self, matrix: Any, x: np.ndarray, unknown: Any, wanted: np.ndarray, transposed: bool) -> np.ndarray:
-        """Iterative refinement with exact residuals, which converges for any condition number below 1/ε."""
-        for step in range(_MOST_REFINEMENTS if self.order else 0):
+        """Solve matrix·x = wanted for the `unknown` entries of x, in place.
+
+        This is iterative refinement with exact residuals, which converges for any condition number below 1/ε.
+        """
+        for step in range(_MOST_REFINEMENTS if self._order else 0):
             change = self._solve(exact_residual(matrix, x, wanted), transposed)
             x[unknown] += change
-            if step and np.abs(change).max() <= 1e4 * EPSILON * np.abs(x[unknown]).max():
+            if step and np.abs(change).max() <= _CONVERGED * np.abs(x[unknown]).max():
                 break
         if not np.isfinite(x).all():
             raise np.linalg.LinAlgError

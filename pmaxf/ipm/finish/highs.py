@@ -3,9 +3,12 @@
 `pivoting` factors every basis afresh, which suits the few steps of most finishes. HiGHS updates its factors.
 """
 
+from typing import Any
+
 import numpy as np
 import scipy.sparse as sp
 
+from pmaxf.ipm.finish.kink_table import power_of_two
 from pmaxf.ipm.solution import Solution
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Status
@@ -17,32 +20,12 @@ _TOLERANCE = 1e-10  # the least that HiGHS takes
 
 
 def crossover(problem: Problem, units: Units, run: Run, start: Solution) -> Solution | None:
-    """For an interior optimum with duals, of a linear problem that one process holds. Unchecked."""
+    """From an interior optimum with duals, of a linear problem that one process holds. Unchecked."""
     import highspy
 
-    assert start.y is not None and start.z is not None
-    row, column, cost = (np.exp2(np.round(np.log2(unit))) for unit in (units.row, units.column, units.cost))
-    A = sp.diags_array(1 / row) @ problem.rows.to_sparse() @ sp.diags_array(column)
-    b, b_upper, y, weight = problem.b / row, problem.b_upper / row, start.y * row / cost, problem.weights(np.inf)
-    # Each soft row gets a column for its shortfall and one for its excess.
-    soft, activity = np.flatnonzero(np.isfinite(weight)), A @ (start.x / column)
-    weight, eye, none = weight[soft] * row[soft] / cost, sp.eye_array(problem.m, format="csc")[:, soft], 0.0 * soft
-    A = sp.hstack([A, eye, -eye], format="csc")
-    lower, upper = (
-        np.r_[problem.lower / column, none, none],
-        np.r_[problem.upper / column, none + np.inf, none + np.inf],
-    )
-    x = np.r_[start.x / column, np.maximum(b - activity, 0)[soft], np.maximum(activity - b_upper, 0)[soft]]
-    z = np.r_[start.z * column / cost, weight - y[soft], weight + y[soft]]
-
-    lp, point, highs = highspy.HighsLp(), highspy.HighsSolution(), highspy.Highs()
-    lp.num_row_, lp.num_col_ = A.shape
-    lp.a_matrix_.start_, lp.a_matrix_.index_, lp.a_matrix_.value_ = A.indptr, A.indices, A.data
-    lp.row_lower_, lp.row_upper_, lp.col_lower_, lp.col_upper_ = b, b_upper, lower, upper
-    lp.col_cost_ = np.r_[problem.c * column / cost, weight, weight]
-    point.col_value, point.col_dual = _complementary(x, z, lower, upper)
-    point.row_value, point.row_dual = _complementary(A @ x, y, b, b_upper)
-    point.value_valid = point.dual_valid = True
+    row, column, cost = map(power_of_two, (units.row, units.column, units.cost))
+    lp, point = _in_highs_form(problem, start, row, column, cost)
+    highs = highspy.Highs()
     highs.setOptionValue("output_flag", False)
     for option in ("primal_feasibility_tolerance", "dual_feasibility_tolerance"):
         highs.setOptionValue(option, _TOLERANCE)
@@ -53,7 +36,7 @@ def crossover(problem: Problem, units: Units, run: Run, start: Solution) -> Solu
     if run.should_stop(Team()):
         return None
     highs.setOptionValue("solver", "simplex")
-    highs.run()  # from the crossover's basis, to remove what that leaves of its errors
+    highs.run()  # from the crossover's basis, to remove the errors that are left
     if highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:
         return None
 
@@ -64,10 +47,42 @@ def crossover(problem: Problem, units: Units, run: Run, start: Solution) -> Solu
     return Solution(Status.OPTIMAL, x, y, z, is_vertex=True)
 
 
+def _in_highs_form(
+    problem: Problem, start: Solution, row: np.ndarray, column: np.ndarray, cost: float
+) -> tuple[Any, Any]:
+    """The LP and the starting point, in these units. A soft row gets a column for each side on which it may miss."""
+    import highspy
+
+    assert start.y is not None and start.z is not None
+    A = sp.diags_array(1 / row) @ problem.rows.to_sparse() @ sp.diags_array(column)
+    b, b_upper, y = problem.b / row, problem.b_upper / row, start.y * row / cost
+    soft = np.flatnonzero(np.isfinite(problem.weights(np.inf)))
+    weight = problem.weights(np.inf)[soft] * row[soft] / cost
+    activity = A @ (start.x / column)
+
+    elastic = sp.eye_array(problem.m, format="csc")[:, soft]
+    A = sp.hstack([A, elastic, -elastic], format="csc")
+    lower = np.r_[problem.lower / column, np.zeros(2 * len(soft))]
+    upper = np.r_[problem.upper / column, np.full(2 * len(soft), np.inf)]
+    x = np.r_[start.x / column, np.maximum(b - activity, 0)[soft], np.maximum(activity - b_upper, 0)[soft]]
+    z = np.r_[start.z * column / cost, weight - y[soft], weight + y[soft]]
+
+    lp = highspy.HighsLp()
+    lp.num_row_, lp.num_col_ = A.shape
+    lp.a_matrix_.start_, lp.a_matrix_.index_, lp.a_matrix_.value_ = A.indptr, A.indices, A.data
+    lp.row_lower_, lp.row_upper_, lp.col_lower_, lp.col_upper_ = b, b_upper, lower, upper
+    lp.col_cost_ = np.r_[problem.c * column / cost, weight, weight]
+    point = highspy.HighsSolution()
+    point.col_value, point.col_dual = _complementary(x, z, lower, upper)
+    point.row_value, point.row_dual = _complementary(A @ x, y, b, b_upper)
+    point.value_valid = point.dual_valid = True
+    return lp, point
+
+
 def _complementary(
     values: np.ndarray, duals: np.ndarray, lower: np.ndarray, upper: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Set the smaller of each slack and its dual to zero."""
+    """Set the smaller of each slack and its dual to zero, as the crossover requires."""
     limit = np.where(duals > 0, lower, upper)
     is_tight = (np.abs(values - limit) <= np.abs(duals)) | (lower == upper)
     return np.where(is_tight, limit, np.clip(values, lower, upper)), np.where(is_tight, duals, 0.0)
