@@ -39,6 +39,8 @@ class Candidate:
     excess: float
     """Zero if every budget is met."""
     violated: ByRow
+    prices: np.ndarray | None = None
+    """If x is an LP's optimum: for each budget, what the objective gains if all its rows are relaxed by one."""
 
     def beats(self, other: "Candidate") -> bool:
         """Whether it is nearer the budgets, or within them and better, by enough to be worth more work."""
@@ -55,35 +57,44 @@ class Stages:
         self.budgets, self.problem, self.run = budgets, budgets.problem, run
         self.has_objective = bool(self.problem.c.any() or self.problem.q.any())
         x = np.clip(0.0, self.problem.lower, self.problem.upper)
-        nothing = self.problem.by_row(lambda block: np.zeros(block.m, bool))
+        nothing = self.problem.by_row(lambda block: np.zeros(block.m, bool), count=0)
         self.best = Candidate(x, np.inf, budgets.total, np.inf, nothing)
         self.proof: Solution | None = None
         """An optimal, infeasible or unbounded solution that holds for any exemptions, and ends the run."""
-        self._prices = np.zeros(len(budgets))
-        """For each budget, what the objective gains if all its enforced rows are relaxed by one."""
+        self.prices = np.zeros(len(budgets))
+        """Those of the last LP that had an objective and was solved."""
 
     @property
     def is_over(self) -> bool:
         return self.proof is not None or self.run.should_stop() is not None
 
-    def offer(self, phase: str, x: np.ndarray, is_enforced: ByRow | None = None) -> Candidate:
-        """Count by MaxF's strict test, except in the rows that an LP has enforced and proved to hold."""
-        problem, sums = self.problem, np.zeros(len(self.budgets) + 2)
+    def offer(self, phase: str, x: np.ndarray, is_enforced: ByRow | None = None, y: ByRow | None = None) -> Candidate:
+        """Count by MaxF's strict test, except in the rows that an LP has enforced and proved to hold.
+
+        The same pass adds up that LP's duals `y`, for the prices.
+        """
+        problem, budgets = self.problem, self.budgets
 
         def violated_in(block: Problem) -> np.ndarray:
             violated = violated_rows(block, x, self.run.settings.tolerance)
             return violated if is_enforced is None else violated & ~block.part_of(is_enforced)
 
         violated = problem.by_row(violated_in)
+        spent, duals, own_count = np.zeros(len(budgets) + 1), np.zeros(len(budgets) + 1), 0
         for block in problem.blocks():
             rows = block.part_of(violated)
-            sums += np.r_[self.budgets.spent(block, rows), rows.sum()]
-        sums = problem.team.sum(sums)
+            spent += budgets.spent(block, rows)
+            own_count += int(np.count_nonzero(rows))
+            if y is not None:
+                duals += budgets.spent(block.replace(weight=np.abs(block.part_of(y))), budgets.is_affordable(block))
+        spent, duals = problem.team.sum(np.array([spent, duals]))
+        counted = problem.by_row(lambda block: block.part_of(violated), own_count)
         objective = column_cost(problem, x)
-        candidate = Candidate(x, objective, sums[:-2], self.budgets.excess(sums[:-1]), violated)
+        prices = None if y is None else duals[:-1]
+        candidate = Candidate(x, objective, spent[:-1], budgets.excess(spent), counted, prices)
         if np.isfinite(x).all() and (candidate.excess, objective) <= (self.best.excess, self.best.objective):
             self.best = candidate
-        self.run.record(phase, self.best.x, objective=objective, n_violated=int(sums[-1]))
+        self.run.record(phase, self.best.x, objective=objective, n_violated=problem.team.sum(own_count))
         return candidate
 
     def meet_budgets(self, point: Candidate | None = None) -> Candidate:
@@ -108,33 +119,37 @@ class Stages:
                 break
             before, enforced = point, np.full(len(self.budgets), np.inf)
             solution, point = self._solve("objective", before, self.budgets.allowance, enforced)
-            if solution.status == Status.OPTIMAL:
-                self._prices = self._sum_duals(solution)
+            if point.prices is not None:
+                self.prices = point.prices
             # Duals that lie only on rows that must hold prove that no choice of exemptions does better.
-            is_optimal = solution.status == Status.OPTIMAL and not self._prices.any()
+            is_optimal = solution.status == Status.OPTIMAL and not self.prices.any()
             if point.excess == 0 and (is_optimal or solution.status == Status.UNBOUNDED):
                 self.proof, self.best = solution, point
             if point.excess or not point.beats(before):
                 break
         return point
 
-    def graduate(self) -> None:
+    def graduate(self, point: Candidate | None = None, left: np.ndarray | None = None) -> None:
         """Exempt more and more of each budget, and charge for the shortfall of a narrowing window of rows.
 
         The window reaches as far beyond the budget as the exemptions fall short of it, so each LP sees the mean
         shortfall around the quantile that matters. A row is violated once its dual reaches its penalty, so spreading a
         budget's price over the window's weight makes the LP violate about that much.
+
+        The first stage is at `point`, and leaves the weight `left` of each budget unexempted. By default it is at the
+        best point, and exempts nothing.
         """
-        budgets, point, left = self.budgets, self.best, self.budgets.allowance
+        budgets, point = self.budgets, point or self.best
+        left = budgets.allowance if left is None else left
         narrowing = _SLOW_NARROWING if self.problem.entries < _CHEAP_ENTRIES else _QUICK_NARROWING
         while np.any(left >= np.maximum(budgets.lightest, _NARROWEST * budgets.allowance)) and not self.is_over:
             window = left + np.minimum(left, (budgets.total - budgets.allowance) / 2)
             # A budget without a price does not bind, and its rows cost nothing to enforce.
-            penalty = np.where(self._prices > 0, self._prices / window, np.inf)
-            exempt = budgets.allowance - left * (self._prices > 0)
-            solution, reached = self._solve("stage", point, exempt, penalty)
-            if solution.status == Status.OPTIMAL:
-                point, self._prices = reached, self._sum_duals(solution)
+            penalty = np.where(self.prices > 0, self.prices / window, np.inf)
+            exempt = budgets.allowance - left * (self.prices > 0)
+            _, reached = self._solve("stage", point, exempt, penalty)
+            if reached.prices is not None:
+                point, self.prices = reached, reached.prices
             left = narrowing * left
         if (point := self.concentrate(point)).excess:
             self.concentrate(self.meet_budgets(point))
@@ -154,11 +169,5 @@ class Stages:
             solution = optimize(lp, self.run, None if point is None else point.x)
         is_proved = solution.status in (Status.OPTIMAL, Status.UNBOUNDED)
         is_enforced = lp.by_row(lambda block: np.isinf(block.weights(1.0))) if is_proved else None
-        return solution, self.offer(phase, solution.x, is_enforced)
-
-    def _sum_duals(self, solution: Solution) -> np.ndarray:
-        assert solution.y is not None
-        budgets, sums = self.budgets, np.zeros(len(self.budgets) + 1)
-        for block in self.problem.blocks():
-            sums += budgets.spent(block.replace(weight=np.abs(block.part_of(solution.y))), budgets.is_affordable(block))
-        return self.problem.team.sum(sums[:-1])
+        has_prices = solution.status == Status.OPTIMAL and phase != "budgets"
+        return solution, self.offer(phase, solution.x, is_enforced, solution.y if has_prices else None)

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from pmaxf.decisions.exchange import exchange, is_small
+from pmaxf.decisions.sampled import graduate_from_a_sample
 from pmaxf.decisions.stages import Stages
 from pmaxf.feasibility.maxf import most_feasible
+from pmaxf.feasibility.search.condensed import is_too_tall
 from pmaxf.feasibility.search.effort import time_share
 from pmaxf.ipm import certificates
 from pmaxf.ipm.driver import minimiser, quick_units
@@ -15,6 +17,7 @@ from pmaxf.model.decisions.budgets import Budgets, checked_share
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Result, Status
 from pmaxf.model.run import Callback, checked_start, running
+from pmaxf.model.streaming.streamed import loaded_if_small
 
 _LEAST_PROVED_EXCESS = 1e-9  # of a group's weight; a smaller one may be the rounding of the bound
 
@@ -38,9 +41,13 @@ def tolerate(
         with problem.team.together():
             checked = checked_share(share)
         run.sense = -1.0 if problem.maximize else 1.0
-        stages = Stages(Budgets(problem.as_minimisation(1.0), problem.team.broadcast(checked)), run)
+        minimisation = loaded_if_small(problem).as_minimisation(1.0)
+        stages = Stages(Budgets(minimisation, problem.team.broadcast(checked)), run)
         x = checked_start(problem, start)
-        stages.meet_budgets(None if x is None else stages.offer("start", np.clip(x, problem.lower, problem.upper)))
+        first = None if x is None else stages.offer("start", np.clip(x, problem.lower, problem.upper))
+        if stages.has_objective and is_too_tall(minimisation) and graduate_from_a_sample(stages, first):
+            return _report(problem, stages, None)
+        stages.meet_budgets(first)
         exchange(stages, until_met=True)
         least_excess = _search_with_maxf(stages)
         if stages.has_objective and stages.best.excess == 0:

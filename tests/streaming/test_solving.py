@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import pmaxf
+from benchmarks.decisions import portfolio
 from pmaxf import InputError, Problem
 from pmaxf.io.export import feasible_subsystem, write_violated
 from tests.mpi import on_ranks
@@ -42,6 +43,28 @@ def test_every_status_is_proved_on_streamed_rows(case):
     result, expected = pmaxf.solve(source), pmaxf.solve(problem, working_set=False)
     assert result.status == expected.status == (case if case in ("infeasible", "unbounded") else "optimal")
     assert result.objective == pytest.approx(expected.objective, rel=1e-8) and pmaxf.verify(source, result)
+
+
+def _value_at_risk(comm):
+    blocks = Blocks(portfolio(0, 60_000, 4))  # its last row, which alone makes the holdings sum to one, must hold
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("pmaxf.decisions.sampled.condensed_rows", lambda problem: 20_000)
+        result = pmaxf.tolerate(source := blocks.streamed(comm), 0.1)
+    passes = source.team.sum(blocks.passes)
+    return result.objective, passes, result.history[0].phase, bool(pmaxf.verify(source, result))
+
+
+def test_tolerate_leaves_its_early_stages_to_a_sample():
+    objective, passes, first_phase, is_verified = on_ranks(2, _value_at_risk)[0]
+    assert is_verified and first_phase == "sample" and passes <= 60
+    assert objective == pytest.approx(pmaxf.tolerate(portfolio(0, 60_000, 4), 0.1).objective, rel=5e-3)
+
+
+def test_few_rows_are_loaded_once_and_serve_every_method():
+    blocks = Blocks(Problem(np.ones((5, 1)), [0, 1, 2, 5, 6], b_upper=[3, 3, 3, 7, 7]), count=3)
+    result = pmaxf.maxf(source := Problem.from_blocks(blocks, blocks.count), method="exact")
+    assert (result.status, result.violated.tolist(), blocks.passes) == ("optimal", [3, 4], 2)
+    assert pmaxf.verify(source, result)
 
 
 def test_all_rows_are_not_loaded_without_room(monkeypatch):

@@ -41,7 +41,7 @@ class Budgets:
     def __init__(self, problem: Problem, share: Share) -> None:
         self.problem, self.share = problem, share
         self.labels = list(share) if isinstance(share, dict) else [ALL_ROWS]
-        self.index = problem.by_row(self._index)
+        self.index = problem.by_row(self.index_of)
         """The position of each row's budget, or NO_BUDGET."""
         self.total, self.lightest = np.zeros(len(self)), np.full(len(self), np.inf)
         present: dict[str, None] = {}
@@ -89,7 +89,8 @@ class Budgets:
 
         return self.problem.map_blocks(change)
 
-    def _index(self, block: Problem) -> np.ndarray:
+    def index_of(self, block: Problem) -> np.ndarray:
+        """`index` for any rows in memory that have the weights and groups of this problem."""
         index = np.zeros(block.m, np.intp)
         if isinstance(self.share, dict):
             position = {label: at for at, label in enumerate(self.labels)}
