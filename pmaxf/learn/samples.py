@@ -1,11 +1,13 @@
 """Smaller training sets that stand for a whole one."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from pmaxf.learn.base import TrainingSet
+from pmaxf.parallel.memory import require_memory
 from pmaxf.parallel.team import Team
 from pmaxf.rows.matrix import stack
 
@@ -24,8 +26,15 @@ def sample_on_root(data: TrainingSet, most: int) -> TrainingSet:
     # Multiples of the golden ratio spread evenly over sorted and periodic rows alike.
     draws = (team.sum_before(len(data.y)) + np.arange(len(data.y))) * _GOLDEN
     chosen = np.flatnonzero((draws - np.floor(draws) < rates[data.y]) & is_used)
+    needed = 2 * len(chosen) * bytes_of(data.X) / max(len(data.y), 1)  # as the points arrive, and stacked
+    require_memory(team, team.sum(needed) * team.is_root, "A sample of the points", "Give the first rank more memory.")
     X, y, weight = (stack(team.gather(part[chosen]) or [part[:0]]) for part in (data.X, data.y, data.weight))
     return dataclasses.replace(data, X=X, y=y, weight=weight * usual / rates[y], team=Team())
+
+
+def bytes_of(X: Any) -> int:
+    """What an array or a `csr_array` takes in double precision, with its indices."""
+    return 8 * X.size + (X.indices.nbytes + X.indptr.nbytes if sp.issparse(X) else 0)
 
 
 def merged(data: TrainingSet) -> TrainingSet:

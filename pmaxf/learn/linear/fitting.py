@@ -27,6 +27,7 @@ from pmaxf.learn.samples import sample_on_root
 from pmaxf.learn.solving import solved
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Result, Status
+from pmaxf.parallel.memory import MOST_COPIED_ENTRIES
 
 METHODS = ("maxf", "elastic", "search", "paper")
 HOPELESS_LOG_ODDS = -np.log(9)
@@ -36,7 +37,7 @@ POINTS_PER_UNKNOWN = 50
 
 _TOLERANCE = 1e-7
 _SAMPLE_POINTS, _SAMPLE_ROWS, _SAMPLE_POINTS_PER_UNKNOWN = 20_000, 100_000, 20
-_MOST_SAMPLED = 200_000
+_FEWEST_SAMPLED, _MOST_SAMPLED = 200, 200_000
 _SMOOTH_STRENGTH = 0.2  # of the penalty beside a smooth loss; at C = 0.2 it is then that of LogisticRegression()
 _LARGEST_C = 100.0  # without a penalty a smooth loss may have no minimum
 _MOST_ROUNDS = 8
@@ -137,8 +138,10 @@ class Fitter:
 
 def fitting_sample(form: LinearForm, data: TrainingSet) -> TrainingSet:
     """Enough points, on the root, to place a boundary roughly. Collective."""
-    most = max(min(_SAMPLE_POINTS, _SAMPLE_ROWS // (form.n_classes - 1)), _SAMPLE_POINTS_PER_UNKNOWN * form.n)
-    return sample_on_root(data, min(most, _MOST_SAMPLED))
+    wanted = max(min(_SAMPLE_POINTS, _SAMPLE_ROWS // (form.n_classes - 1)), _SAMPLE_POINTS_PER_UNKNOWN * form.n)
+    entries_per_point = max(data.team.sum(data.X.size) / data.team.sum(len(data.y)), 1)
+    affordable = np.clip(MOST_COPIED_ENTRIES / entries_per_point, _FEWEST_SAMPLED, _MOST_SAMPLED)
+    return sample_on_root(data, min(wanted, int(affordable)))
 
 
 def fit_by_inequalities(fitter: Fitter, method: str) -> Fit:

@@ -21,18 +21,22 @@ from sklearn.utils.validation import check_is_fitted
 from pmaxf.errors import InputError
 from pmaxf.learn.base import Classifier, TrainingSet, check_choice, check_number
 from pmaxf.learn.inequalities import linear_scores
+from pmaxf.learn.samples import bytes_of
 from pmaxf.learn.stored import Fields
-from pmaxf.learn.svm import routes
 from pmaxf.learn.svm.gram import ComputedGram, Gram, Points, StoredGram, called_gram, origin_for
 from pmaxf.learn.svm.kernel_functions import Kernel, parse_kernel
-from pmaxf.learn.svm.one_against_one import ClassPairs, pair_sums, tally
+from pmaxf.learn.svm.kernel_route import KernelRoute, stored_if_cheaper
+from pmaxf.learn.svm.linear_route import LinearRoute
+from pmaxf.learn.svm.one_against_one import ClassPairs, Route, pair_sums, tally
 from pmaxf.learn.svm.platt import fit_calibration
-from pmaxf.learn.svm.two_class import PairSolution, SvmSettings
+from pmaxf.learn.svm.two_class import SOLVERS, PairSolution, SvmSettings
+from pmaxf.parallel.memory import require_memory
 from pmaxf.parallel.team import Team
 from pmaxf.parallel.threads import core_share, thread_count, use_threads
 from pmaxf.rows.matrix import stack
 
-_BATCH_ENTRIES = 2**20
+_BATCH_ENTRIES = 2**20  # numbers held at a time in prediction
+_BYTES_PER_POINT = 150  # the vectors of a kernel solver
 
 
 class SVC(Classifier):
@@ -168,7 +172,7 @@ class SVC(Classifier):
         if not (isinstance(self.max_iter, numbers.Integral) and (self.max_iter > 0 or self.max_iter == -1)):
             raise InputError(f"max_iter is {self.max_iter!r}; give a positive whole number, or -1 for no limit.")
         check_choice("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
-        check_choice("solver", self.solver, routes.SOLVERS)
+        check_choice("solver", self.solver, SOLVERS)
         if self.solver == "coordinate" and self.kernel != "linear":
             raise InputError("solver='coordinate' needs kernel='linear'; use solver='auto'.")
         if not callable(self.kernel) and self.kernel != "precomputed":
@@ -176,7 +180,8 @@ class SVC(Classifier):
 
     def _solve(self, data: TrainingSet, settings: SvmSettings) -> None:
         with use_threads(core_share(data.team)):
-            pairs = ClassPairs(data if self.kernel == "linear" else _on_every_rank(data), self.C, settings)
+            points = data if self.kernel == "linear" else _on_every_rank(data, settings)
+            pairs = ClassPairs(points, self.C, settings)
             self._keep(pairs, pairs.solve(self._route(pairs.data, settings, data.team), data.team))
 
     def _held_out(self, data: TrainingSet, settings: SvmSettings, weight: np.ndarray, held: np.ndarray) -> np.ndarray:
@@ -189,13 +194,13 @@ class SVC(Classifier):
     def _parsed(self, gamma: float) -> Kernel:
         return parse_kernel(str(self.kernel), self.degree, gamma, self.coef0)
 
-    def _route(self, data: TrainingSet, settings: SvmSettings, team: Team) -> routes.Route:
+    def _route(self, data: TrainingSet, settings: SvmSettings, team: Team) -> Route:
         if self.kernel == "linear":
-            return routes.LinearRoute(data.X, settings)
+            return LinearRoute(data.X, settings)
         self.gamma_ = team.broadcast(_gamma(self.gamma, data))
         with team.together():
             gram, is_definite = self._training_gram(data.X)
-            return routes.KernelRoute(routes.stored_if_cheaper(gram, settings), is_definite, settings)
+            return KernelRoute(stored_if_cheaper(gram, settings), is_definite, settings)
 
     def _training_gram(self, X: Any) -> tuple[Gram, bool]:
         """The kernel matrix, and whether it may be positive semidefinite."""
@@ -265,10 +270,16 @@ class SVC(Classifier):
         return tags
 
 
-def _on_every_rank(data: TrainingSet) -> TrainingSet:
+def _on_every_rank(data: TrainingSet, settings: SvmSettings) -> TrainingSet:
+    """All points, since any of them may become a support vector, whose kernel values each rank computes. Collective."""
     team = data.team
     if team.size == 1:
         return data
+    count = team.sum(len(data.y))
+    # The points are held twice, as they arrive or centred, and stacked.
+    needed = 2 * team.sum(bytes_of(data.X)) + _BYTES_PER_POINT * count + min(settings.cache_bytes, 8 * count**2)
+    remedy = "Start fewer ranks on each node, fit on a sample, or use kernel='linear', which divides the points."
+    require_memory(team, needed, f"A kernel SVM, with all {count:,} points on every rank,", remedy)
     X, y, weight = stack(team.allgather(data.X)), team.concatenate(data.y), team.concatenate(data.weight)
     return replace(data, X=X, y=y, weight=weight, team=Team())
 

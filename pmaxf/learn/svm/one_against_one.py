@@ -10,11 +10,14 @@ import numpy as np
 from pmaxf.errors import InputError
 from pmaxf.learn.base import TrainingSet
 from pmaxf.learn.svm.gram import Gram
-from pmaxf.learn.svm.routes import Route
+from pmaxf.learn.svm.kernel_route import KernelRoute
+from pmaxf.learn.svm.linear_route import LinearRoute
 from pmaxf.learn.svm.solvers.small import are_small
 from pmaxf.learn.svm.two_class import DualBox, InseparableError, PairSolution, SvmSettings
 from pmaxf.parallel.compiled import kernel
 from pmaxf.parallel.team import Team
+
+Route = LinearRoute | KernelRoute
 
 
 class ClassPairs:

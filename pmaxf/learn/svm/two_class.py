@@ -1,4 +1,8 @@
-"""One two-class problem, and its answer, as all three solvers see them."""
+"""One two-class problem, and its answer, as all three solvers see them.
+
+The dual is written in β = y∘α, so that the decision function is Σ β_i k(x_i, x) + offset. It maximises y·β − ½βᵀKβ
+with Σβ = 0, and with each β in its box: from 0 to the row's cost if y = 1, and from minus the cost to 0 if y = −1.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,6 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from pmaxf.parallel.team import Team
+
+SOLVERS = ("auto", "interior", "decomposition", "coordinate")
 
 
 class InseparableError(Exception):

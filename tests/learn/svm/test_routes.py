@@ -1,15 +1,19 @@
+import os
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from sklearn import svm
 
-from pmaxf import SVC, InputError
+from pmaxf import SVC, InputError, MaxFClassifier
 from pmaxf.learn.svm.gram import ComputedGram, Points
 from pmaxf.learn.svm.kernel_functions import Gaussian
+from pmaxf.learn.svm.solvers import coordinate
 from pmaxf.learn.svm.solvers.decomposition import Decomposition
 from pmaxf.learn.svm.solvers.newton_step import newton_step
 from pmaxf.learn.svm.two_class import DualBox, SvmSettings
 from pmaxf.parallel.team import Team
+from tests.learn.points import documents
 from tests.learn.svm.oracle import assert_optimal, blobs, kernel_of
 from tests.mpi import on_ranks, uneven_share
 
@@ -56,8 +60,8 @@ def test_decomposition_finishes_soon_from_a_nearby_answer():
     gram = ComputedGram(Gaussian(0.5), points, points)
     rough, close = (Decomposition(gram, margins, SvmSettings(tolerance), Team()) for tolerance in (1e-2, 1e-8))
     rough.run()
-    close.beta, close.g = rough.beta, rough.g
-    assert close.run(budget=10 * rough.work).converged
+    close.beta, close.gradient = rough.beta, rough.gradient
+    assert close.run_within(10 * rough.work).converged
 
 
 def test_a_newton_step_equalises_the_gradients_of_the_rows_it_leaves_free():
@@ -156,6 +160,8 @@ def cases():
     order = np.argsort(y)
     yield {"kernel": "linear"}, X[order], y[order], 0.2  # it lacks two classes
     yield {"kernel": "linear"}, *wide(1600), 0.6
+    yield {"kernel": "linear"}, *blobs(40, 2100), 0.3
+    yield {"kernel": "linear", "solver": "decomposition"}, X, y, 0.7
     yield {"kernel": "rbf"}, X, y, 0.0
     yield {"kernel": "rbf + linear"}, *blobs(500, 3), 0.3
     yield {"kernel": "poly", "solver": "interior"}, X, y > 0, 1.0
@@ -182,4 +188,37 @@ def test_ranks_with_uneven_and_empty_shares_fit_the_same_model():
         for decisions, _, _ in found:
             np.testing.assert_allclose(decisions, alone.decision_function(X), atol=1e-4)
         assert set(np.concatenate([support for _, support, _ in found])) == set(alone.support_)
-    assert [solver for _, _, solver in ranks[0]][:2] == ["interior", "coordinate"]
+    assert [solver for _, _, solver in ranks[0]][:3] == ["interior", "coordinate", "decomposition"]
+
+
+def fit_in_batches(comm):
+    """Rows sorted by class, of which the root may borrow a sixth at a time."""
+    X, y = documents(1500, 2, words=3000)
+    mine = np.argsort(y)[slice(None) if comm is None else uneven_share(comm, len(y))]
+    borrowed, stack = [0], coordinate.stack
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(coordinate, "_BATCH_ENTRIES", 1)
+        patch.setattr(coordinate, "stack", lambda blocks: borrowed.append((rows := stack(blocks)).nnz) or rows)
+        models = SVC(kernel="linear", C=0.02, comm=comm), MaxFClassifier(method="elastic", C=0.02, comm=comm)
+        decisions = [model.fit(X[mine], y[mine]).decision_function(X) for model in models]
+    return decisions, models[0].n_iter_[0], max(borrowed) / X.nnz
+
+
+def test_wide_rows_are_lent_to_the_root_in_batches_for_the_same_fit_in_about_as_many_sweeps():
+    (alone, sweeps_alone, _), ranks = fit_in_batches(None), on_ranks(3, fit_in_batches)
+    for decisions, sweeps, borrowed in ranks:
+        np.testing.assert_allclose(decisions[0], alone[0], atol=1e-4)
+        np.testing.assert_allclose(decisions[1], alone[1], atol=0.05)
+        assert sweeps < 1.5 * sweeps_alone and borrowed < 0.2
+    assert ranks[0][2] > 0.1
+
+
+def fit_a_kernel_in_little_memory(comm):
+    os.environ["SLURM_MEM_PER_NODE"] = "400"
+    with pytest.raises(InputError) as refusal:
+        SVC(comm=comm).fit(*blobs(20_000, 5))
+    return str(refusal.value)
+
+
+def test_a_kernel_fit_is_refused_if_the_ranks_cannot_each_hold_all_points():
+    assert all("all 40,000 points on every rank" in message for message in on_ranks(2, fit_a_kernel_in_little_memory))

@@ -1,1 +1,1 @@
-"""The methods that solve one two-class SVM. `routes` chooses among them."""
+"""The methods that solve one two-class SVM. `linear_route` and `kernel_route` choose among them."""

@@ -1,142 +1,169 @@
-"""A linear SVM on very wide sparse rows, by dual coordinate descent (Hsieh and others, 2008).
+"""A linear SVM on very wide sparse rows, by dual coordinate descent with shrinking (Hsieh and others, 2008).
 
 An unpenalised offset b ties the coordinates together by Σβ = 0. That is enforced by an augmented Lagrangian:
 b acts as one more feature within a sweep, and as the multiplier between sweeps.
+
+Each step needs the w of the step before, so the root takes them all, and ranks divide the memory more than the time.
+Each rank keeps its rows and checks them. For a sweep it lends the active ones to the root, a random batch at a time.
+The batches must be drawn anew for each sweep: with a fixed division, such as by rank, descent takes a hundred times
+as many sweeps.
 """
 
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types, uint64
-from numba.extending import intrinsic
 
+from pmaxf.learn.order_statistics import median
+from pmaxf.learn.svm.solvers import sweeps
 from pmaxf.learn.svm.two_class import DualBox, PairSolution, SvmSettings
-from pmaxf.parallel.compiled import kernel
 from pmaxf.parallel.team import Team
-from pmaxf.rows.matrix import Rows
+from pmaxf.rows.matrix import Rows, stack
+
+_OFFSET_PENALTY = 0.01  # the weight of (Σβ)² / 2, as a share of a row's usual squared norm
+_ROW_NANOSECONDS = 15  # to visit a row, beside one for each entry
+_BATCH_ENTRIES = 2**22  # the root may borrow this many, 50 MB, or half of an even share if that is more
+
+
+def sweep_cost(rows: int, entries: int) -> float:
+    """Roughly the nanoseconds of a sweep over these rows."""
+    return _ROW_NANOSECONDS * rows + entries
 
 
 def solve_coordinates(
-    X: Any, box: DualBox, settings: SvmSettings, budget: float, has_offset: bool = True
+    X: Any, box: DualBox, settings: SvmSettings, budget: float, team: Team, has_offset: bool = True
 ) -> PairSolution:
-    """Stops at the tolerance or after about `budget` nanoseconds."""
-    rows, count = Rows(X, Team()), len(box)
-    state = np.zeros((count, 5))  # β, y, low, high and ‖x‖² side by side, since rows are visited at random
-    state[:, 1], state[:, 2], state[:, 3] = box.signs, box.low, box.high
-    _squared_norms(X.data, X.indptr, state[:, 4])
-    penalty = 0.01 * has_offset * (np.median(state[:, 4]) or state[:, 4].mean() or 1.0)
-    beta, x = state[:, 0], np.zeros(X.shape[1] + 1)
-    active, sweeps, violation, random = np.arange(count), 0, 2.0, np.random.default_rng(settings.seed)
+    """Stops at the tolerance or after about `budget` nanoseconds. Each rank gets its own rows' β. Collective.
+
+    The rows that may still move are swept until they have gained a digit or two. Then all are checked, and so on.
+    """
+    descent, rows = _Descent.from_zero(X, box, settings.seed, team, has_offset), Rows(X, Team())
+    beta, normal = descent.state[:, sweeps.BETA], descent.running[: X.shape[1]]
+    count, tolerance = team.sum(len(box)), settings.tolerance
+    row_cost = sweep_cost(count, team.sum(X.nnz)) / count
+    active, violation, n_sweeps = np.arange(len(box)), 2.0, 0
     while True:
-        target = max(violation / (10 if violation > 0.01 else 100), min(settings.tolerance / 2, violation / 10))
-        allowed = int(min(settings.iterations - sweeps, 100 + sweeps))
-        taken, visits = _sweep(
-            X.data, X.indices, X.indptr, state, active, x, penalty, target, allowed, int(random.integers(2**62))
-        )
-        sweeps, budget = sweeps + taken, budget - (visits + count) * (15 + rows.entries_per_row)
-        excess = box.signs - rows.dot(x[:-1]) - x[-1]
+        # Early on, dropped rows soon come back, so all are checked after one digit, or when the sweeps have doubled.
+        target = max(violation / (10 if violation > 0.01 else 100), min(tolerance / 2, violation / 10))
+        taken, visits = descent.sweep_until(active, target, int(min(settings.iterations - n_sweeps, 100 + n_sweeps)))
+        n_sweeps += taken
+        budget -= (visits + count) * row_cost
+        offset = float(descent.running[sweeps.OFFSET])
+        gradient = box.signs - rows.dot(normal) - offset
         # How steeply the dual improves along each coordinate, in the direction that its bounds allow.
-        slope = np.maximum(np.where(beta < box.high, excess, -np.inf), np.where(beta > box.low, -excess, -np.inf))
-        imbalance = abs(beta.sum()) * has_offset
-        violation = max(2 * slope.max(), imbalance * penalty)
-        gap = _relative_gap(box, beta, excess, x, imbalance)
-        is_close = violation <= settings.tolerance or gap <= settings.tolerance / 10
-        converged = is_close and imbalance <= settings.tolerance * np.abs(beta).sum()
-        if converged or sweeps >= settings.iterations or budget < 0:
-            return PairSolution(beta.copy(), float(x[-1]), "coordinate", sweeps, bool(converged), x[:-1])
+        slope = np.maximum(np.where(beta < box.high, gradient, -np.inf), np.where(beta > box.low, -gradient, -np.inf))
+        imbalance = abs(descent.running[sweeps.BETA_SUM]) if has_offset else 0.0
+        violation = max(2 * team.max(float(slope.max(initial=-np.inf))), imbalance * descent.penalty)
+        gap = _relative_gap(box, beta, gradient, normal, imbalance * (1 + abs(offset)), team)
+        is_close = violation <= tolerance or gap <= tolerance / 10
+        converged = bool(is_close and imbalance <= tolerance * team.sum(np.abs(beta).sum()))
+        if converged or n_sweeps >= settings.iterations or budget < 0:
+            return PairSolution(beta.copy(), offset, "coordinate", n_sweeps, converged, normal)
         active = np.flatnonzero(slope > -violation)
 
 
-def _relative_gap(box: DualBox, beta: np.ndarray, excess: np.ndarray, x: np.ndarray, imbalance: float) -> float:
-    """A bound on how far the objective is from its minimum."""
-    if box.is_hard:
+def _relative_gap(
+    box: DualBox, beta: np.ndarray, gradient: np.ndarray, normal: np.ndarray, imbalance_cost: float, team: Team
+) -> float:
+    """The duality gap, plus what it may hide while Σβ is not zero, as a share of the objective. Collective."""
+    if team.any(box.is_hard):
         return np.inf
-    loss = box.costs @ np.maximum(box.signs * excess, 0)
-    return (loss - beta @ excess + imbalance * (1 + abs(x[-1]))) / (loss + x[:-1] @ x[:-1] / 2)
+    hinge_loss = team.sum(float(box.costs @ np.maximum(box.signs * gradient, 0)))
+    gap = hinge_loss - team.sum(float(beta @ gradient)) + imbalance_cost
+    return team.broadcast(gap / (hinge_loss + normal @ normal / 2))
 
 
-@kernel
-def _squared_norms(data: np.ndarray, indptr: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(out)):
-        total = 0.0
-        for k in range(uint64(indptr[i]), uint64(indptr[i + 1])):
-            total += np.float64(data[k]) ** 2
-        out[i] = total
+@dataclass(frozen=True)
+class _Descent:
+    """This rank's rows and their `state`, with the `running` w that all ranks share. Its methods are collective."""
 
+    X: Any
+    state: np.ndarray
+    running: np.ndarray
+    penalty: float
+    random: np.random.Generator
+    team: Team
 
-def _declare_prefetch(_: Any, array: Any, position: Any) -> Any:
-    """Start loading an entry of a C-ordered array. A position past its end does no harm.
+    @staticmethod
+    def from_zero(X: Any, box: DualBox, seed: int, team: Team, has_offset: bool) -> _Descent:
+        state = np.zeros((len(box), sweeps.STATE_COLUMNS))
+        state[:, sweeps.SIGN], state[:, sweeps.LOW], state[:, sweeps.HIGH] = box.signs, box.low, box.high
+        squares = state[:, sweeps.SQUARED_NORM]
+        sweeps.squared_norms(X.data, X.indptr, squares)
+        usual_square = median(squares, team) or team.sum(squares.sum()) / team.sum(len(box)) or 1.0
+        penalty = _OFFSET_PENALTY * usual_square if has_offset else 0.0
+        running = np.zeros(X.shape[1] + sweeps.RUNNING_EXTRAS)
+        return _Descent(X, state, running, penalty, np.random.default_rng([seed, team.rank]), team)
 
-    Numba has none, so this emits LLVM's. It makes a fit three times as fast on rows that outgrow the cache.
-    """
+    def sweep_until(self, active: np.ndarray, target: float, most: int, drop_below: float = np.inf) -> tuple[int, int]:
+        """Sweep up to `most` times, until the active rows' violation is `target`. Returns the sweeps and rows visited.
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        entry = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
-        pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
-        form = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
-        call = builder.module.declare_intrinsic("llvm.prefetch", [pointer], form)
-        builder.call(call, [builder.bitcast(entry, pointer), word(0), word(3), word(1)])  # read, keep, data
+        `drop_below` is that of `sweeps.sweep`, for the first sweep. Later ones use half of the last steepest slope.
+        """
+        team, running = self.team, self.running
+        taken, visits, n_active = 0, 0, team.sum(len(active))
+        while taken < most:
+            running[sweeps.STEEPEST] = 0.0
+            if team.size == 1:
+                active = self._sweep(active, drop_below)
+            elif (n_batches := self._batches(active)) > 1:
+                active = self._sweep_in_batches(active, n_batches, drop_below)
+            else:
+                more_taken, more_visits = self._finish_on_root(active, target, most - taken, drop_below)
+                return taken + more_taken, visits + more_visits
+            running[sweeps.OFFSET] += self.penalty * running[sweeps.BETA_SUM]  # the multiplier's step
+            taken += 1
+            visits += n_active
+            n_active, steepest = team.sum(len(active)), running[sweeps.STEEPEST]
+            if max(2 * steepest, abs(running[sweeps.BETA_SUM]) * self.penalty) <= target or n_active == 0:
+                break
+            drop_below = steepest / 2
+        return taken, visits
 
-    return types.void(array, position), generate
+    @property
+    def all_rows(self) -> np.ndarray:
+        return np.arange(len(self.state))
 
+    def _sweep(self, active: np.ndarray, drop_below: float) -> np.ndarray:
+        """One sweep on this rank alone. Returns the rows that stay active."""
+        X, seed = self.X, self.random.bit_generator.random_raw() >> 1
+        kept = sweeps.sweep(
+            X.data, X.indices, X.indptr, self.state, active, self.running, self.penalty, drop_below, seed
+        )
+        return active[:kept]
 
-_prefetch: Any = intrinsic(_declare_prefetch)
+    def _sweep_in_batches(self, active: np.ndarray, n_batches: int, drop_below: float) -> np.ndarray:
+        for batch in np.array_split(self.random.permutation(active), n_batches):
+            with self._lent(np.sort(batch)) as copy:
+                if self.team.is_root:
+                    copy._sweep(copy.all_rows, drop_below)
+        self.team.broadcast_into(self.running)
+        return active[self.state[active, sweeps.IS_ACTIVE] > 0]
 
+    def _finish_on_root(self, active: np.ndarray, target: float, most: int, drop_below: float) -> tuple[int, int]:
+        """`sweep_until` for rows that make one batch, which the root keeps from one sweep to the next."""
+        with self._lent(active) as copy:
+            counts = self.team.on_root(lambda: copy.sweep_until(copy.all_rows, target, most, drop_below))
+        self.team.broadcast_into(self.running)
+        return counts
 
-@kernel
-def _sweep(
-    data: np.ndarray,
-    indices: np.ndarray,
-    indptr: np.ndarray,
-    state: np.ndarray,
-    active: np.ndarray,
-    x: np.ndarray,
-    penalty: float,
-    target: float,
-    limit: int,
-    seed: int,
-) -> tuple[int, int]:
-    """Sweep the active rows in random order, dropping those held at a bound. Returns the sweeps and rows visited.
+    def _batches(self, active: np.ndarray) -> int:
+        """How many batches the active rows of all ranks make."""
+        team, indptr = self.team, self.X.indptr
+        capacity = max(_BATCH_ENTRIES, team.sum(self.X.nnz) / team.size / 2)
+        return max(1, math.ceil(team.sum(int((indptr[active + 1] - indptr[active]).sum())) / capacity))
 
-    A row is dropped when its slope points into its bound by more than `drop_below`, half the last sweep's steepest.
-    """
-    size, visits, total, offset, drop_below = len(active), 0, 0.0, x[-1], np.inf
-    for i in range(len(state)):
-        total += state[i, 0]
-    for sweep in range(limit):
-        for at in range(size - 1, 0, -1):
-            seed = seed * 6364136223846793005 + 1442695040888963407
-            other = ((seed >> 33) & 0x7FFFFFFF) * (at + 1) >> 31
-            active[at], active[other] = active[other], active[at]
-        kept, worst = 0, 0.0
-        for at in range(size):
-            if at + 8 < size:  # rows come in random order, and waiting for each would take most of the time
-                _prefetch(indptr, active[at + 8])
-                _prefetch(state, 5 * active[at + 8])
-                start = indptr[active[at + 3]]
-                for k in range(start, min(indptr[active[at + 3] + 1], start + 96) + 7, 8):
-                    _prefetch(data, k)
-                    _prefetch(indices, k)
-            i = active[at]
-            first, last = uint64(indptr[i]), uint64(indptr[i + 1])
-            beta, low, high = state[i, 0], state[i, 2], state[i, 3]
-            excess = state[i, 1] - offset
-            for k in range(first, last):
-                excess -= data[k] * x[uint64(indices[k])]
-            slope = max(excess if beta < high else -np.inf, -excess if beta > low else -np.inf)
-            if slope > -drop_below:
-                active[kept] = i
-                kept += 1
-            if slope > 0:
-                worst = max(worst, slope)
-                state[i, 0] = min(max(beta + excess / (state[i, 4] + penalty), low), high)
-                step = state[i, 0] - beta
-                total, offset = total + step, offset + penalty * step
-                for k in range(first, last):
-                    x[uint64(indices[k])] += step * data[k]
-        visits, size, drop_below = visits + size, kept, worst / 2
-        x[-1] = offset = offset + penalty * total
-        if max(2 * worst, abs(total) * penalty) <= target or size == 0:
-            return sweep + 1, visits
-    return limit, visits
+    @contextmanager
+    def _lent(self, rows: np.ndarray) -> Iterator[_Descent]:
+        """On the root, a descent of its own on a copy of these rows of all ranks. Their state then goes back."""
+        team = self.team
+        states = team.gather(self.state[rows])
+        X = stack(team.gather(self.X[rows]) or [self.X[:0]])
+        copy = replace(self, X=X, state=np.concatenate(states or [self.state[:0]]), team=Team())
+        yield copy
+        self.state[rows] = team.scatter(np.split(copy.state, np.cumsum([len(own) for own in states[:-1]], dtype=int)))

@@ -20,7 +20,7 @@ class Decomposition:
 
     def __init__(self, gram: Gram, box: DualBox, settings: SvmSettings, team: Team) -> None:
         self.gram, self.box, self.settings, self.team = gram, box, settings, team
-        self.beta, self.g = np.zeros(len(box)), box.signs.copy()
+        self.beta, self.gradient = np.zeros(len(box)), box.signs.copy()
         self.steps = 0
         self.work = 0.0
         """Roughly the nanoseconds spent, counted rather than timed so that runs repeat."""
@@ -29,13 +29,19 @@ class Decomposition:
         self._most_rows = int(np.clip(np.sqrt(settings.cache_bytes / 8), 2048, smo.MOST_ROWS))
         self._cache: _RowCache | None = None
 
-    def run(self, budget: float = np.inf) -> PairSolution | None:
+    def run(self) -> PairSolution:
+        """Continue until the answer is found."""
+        solution = self.run_within(np.inf)
+        assert solution is not None
+        return solution
+
+    def run_within(self, budget: float) -> PairSolution | None:
         """Continue until the answer is found, or return None once `work` passes `budget`."""
         while self.work <= budget:
             self._improve()
             if self.box.is_hard:
                 self._rescale()
-            least, greatest = self.box.offset_limits(self.beta, self.g, _ALONE)
+            least, greatest = self.box.offset_limits(self.beta, self.gradient, _ALONE)
             self._violation = least - greatest
             converged = self._violation <= max(self.settings.tolerance, smo.ROUNDING * max(abs(least), abs(greatest)))
             if converged or self.steps >= self.settings.iterations:
@@ -64,7 +70,7 @@ class Decomposition:
         """Give these rows their new β and gradient, and bring the others' gradients up to date."""
         count = len(self.beta)
         if len(rows) == count:
-            self.beta[rows], self.g[rows] = beta, g
+            self.beta[rows], self.gradient[rows] = beta, g
             return
         change = beta - self.beta[rows]
         moved = np.flatnonzero(change)
@@ -72,17 +78,17 @@ class Decomposition:
         if self._cache is None:
             share = even_share(count, self.team.size, self.team.rank)
             self._cache = _RowCache(self.gram, share, self.settings.cache_bytes)
-        self.g -= self.team.concatenate(self._cache.times(rows[moved], change[moved], self._free()))
-        self.g[rows] = g
+        self.gradient -= self.team.concatenate(self._cache.times(rows[moved], change[moved], self._free()))
+        self.gradient[rows] = g
         self.work += count * (20 + len(moved) * self.gram.entry_cost / 2)
 
     def _newton(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        K, beta, g = self.gram.block(rows, rows), self.beta[rows], self.g[rows]
+        K, beta, g = self.gram.block(rows, rows), self.beta[rows], self.gradient[rows]
         moved = newton_step(K, beta, g, self.box.low[rows], self.box.high[rows])
         return moved, g - K @ (moved - beta)
 
     def _optimize(self, rows: np.ndarray, target: float) -> tuple[np.ndarray, np.ndarray, int, float]:
-        state = np.array([self.beta[rows], self.g[rows], self.box.low[rows], self.box.high[rows]])
+        state = np.array([self.beta[rows], self.gradient[rows], self.box.low[rows], self.box.high[rows]])
         limit = int(min(10 * len(rows) + 2000, self.settings.iterations - self.steps))
         block = self.gram.square(rows)
         steps, work = smo.optimize(block, state, target, limit)
@@ -105,11 +111,11 @@ class Decomposition:
         if not self.beta.any():  # at the start all gradients tie, and the first rows may be of one kind
             classes = (np.flatnonzero(self.box.signs == sign) for sign in (1, -1))
             return np.concatenate([rows[:: 1 + len(rows) // 128] for rows in classes]), _ROUGH
-        rise = np.where(self.beta < self.box.high, self.g, -np.inf)
-        fall = np.where(self.beta > self.box.low, -self.g, -np.inf)
+        rise = np.where(self.beta < self.box.high, self.gradient, -np.inf)
+        fall = np.where(self.beta > self.box.low, -self.gradient, -np.inf)
         chosen = self._free()
         if is_complete := np.count_nonzero(chosen) <= self._most_rows - 512:
-            middle = self.g[chosen].mean() if chosen.any() else (rise.max() - fall.max()) / 2
+            middle = self.gradient[chosen].mean() if chosen.any() else (rise.max() - fall.max()) / 2
             rise[chosen] = fall[chosen] = -np.inf
             side = min(max(64, int(np.count_nonzero(self.beta)) // 4), 256)
         else:
@@ -130,13 +136,13 @@ class Decomposition:
         """Move to the best multiple of β. If a hard margin is impossible, β then grows fast enough to show it."""
         signs = self.box.signs
         total, square, largest = self.team.on_root(
-            lambda: (self.beta @ signs, self.beta @ (signs - self.g), self.gram.diagonal().max())
+            lambda: (self.beta @ signs, self.beta @ (signs - self.gradient), self.gram.diagonal().max())
         )
         if square <= (_THINNEST_MARGIN * total) ** 2 * largest:  # no margin is wider than ‖w‖ / Σα
             raise InseparableError
         if total > 1.01 * square:
             self.beta *= total / square
-            self.g = signs - (signs - self.g) * (total / square)
+            self.gradient = signs - (signs - self.gradient) * (total / square)
 
 
 class _RowCache:
