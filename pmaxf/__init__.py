@@ -17,7 +17,7 @@ if TYPE_CHECKING:  # a test keeps this list equal to _HOMES
     from pmaxf.bio.residues.secondary import SecondaryModel as SecondaryModel
     from pmaxf.bio.splice.classifier import SpliceClassifier as SpliceClassifier
     from pmaxf.bio.splice.read import read_windows as read_windows
-    from pmaxf.cli.submit import submit as submit
+    from pmaxf.cli.jobs.submit import submit as submit
     from pmaxf.cvxpy.convert import from_cvxpy as from_cvxpy
     from pmaxf.cvxpy.solver import CVXPYSolver as CVXPYSolver
     from pmaxf.decisions.repair import repair as repair
@@ -79,7 +79,7 @@ _HOMES = {
     "linprog": "pmaxf.ipm.linprog",
     "CVXPYSolver": "pmaxf.cvxpy.solver",
     "from_cvxpy": "pmaxf.cvxpy.convert",
-    "submit": "pmaxf.cli.submit",
+    "submit": "pmaxf.cli.jobs.submit",
     "Job": "pmaxf.jobs.job",
     "JobError": "pmaxf.jobs.job",
     "verify": "pmaxf.model.checks.verify",

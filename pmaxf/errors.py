@@ -1,4 +1,6 @@
-"""The exception that bad input raises."""
+"""The exception that bad input raises, and the exit codes of the `pmaxf` command other than 0."""
+
+CRASHED, BAD_INPUT, STOPPED_SHORT, INTERRUPTED = 1, 2, 3, 130
 
 
 class InputError(ValueError):

@@ -5,7 +5,7 @@ import pkgutil
 import re
 
 from pmaxf.cli.command import Parser
-from pmaxf.cli.main import COMMANDS
+from pmaxf.cli.invocation import COMMANDS
 from tests.mpi import ROOT
 
 PAGE = ROOT / "docs" / "commands.md"

@@ -30,7 +30,8 @@ from pathlib import Path
 
 import pytest
 
-from pmaxf.cli.main import main, parse
+from pmaxf.cli.invocation import parse
+from pmaxf.cli.main import main
 from tests import command_reference, pages
 from tests.cluster.conftest import _running_node, node  # noqa: F401
 from tests.mpi import ROOT

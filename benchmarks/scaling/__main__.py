@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.harness import use_one_core
 from benchmarks.scaling import display, study
-from pmaxf.cli.files import count
+from pmaxf.cli.command import count
 from pmaxf.errors import InputError
 from pmaxf.jobs.script import default_launcher
 

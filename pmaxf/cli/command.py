@@ -1,6 +1,6 @@
 """What a command's module is written with.
 
-The table in `main.py` names a function that declares the command's arguments and the function that runs it:
+The table in `invocation.py` names a function that declares the command's arguments and the function that runs it:
 
     def declare_info(parser: ArgumentParser) -> None:
         parser.add_argument("problem", type=InputFile)
@@ -26,8 +26,6 @@ from typing import Any, NoReturn
 
 from pmaxf.errors import InputError
 from pmaxf.io.paths import reason
-
-CRASHED, BAD_INPUT, STOPPED_SHORT, INTERRUPTED = 1, 2, 3, 130
 
 
 class InputFile(PosixPath):
@@ -67,6 +65,14 @@ class Parser(argparse.ArgumentParser):
         raise InputError(f"{message}. See `{self.prog} --help`.")
 
 
+def count(word: str) -> int:
+    """The `type` of a positive whole number, which may be written as 1e6."""
+    number = float(word)
+    if not (number.is_integer() and 1 <= number <= 2**53):
+        raise ValueError(word)
+    return int(number)
+
+
 def add_settings(parser: argparse.ArgumentParser, without: Container[str] = ()) -> None:
     """Add a flag for each field of Settings. The log is governed by --quiet."""
     from pmaxf.model.settings import Settings
@@ -76,8 +82,9 @@ def add_settings(parser: argparse.ArgumentParser, without: Container[str] = ()) 
         if setting.name == "verbose" or setting.name in without:
             continue
         rules = setting.metadata
-        form = {"type": rules["type"], "choices": rules.get("choices")}
-        form = {"action": argparse.BooleanOptionalAction} if rules["type"] is bool else form
+        form: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
+        if rules["type"] is not bool:
+            form = {"type": rules["type"], "choices": rules.get("choices")}
         meaning = rules["help"] + ("" if setting.default is None else f" (default: {setting.default})")
         group.add_argument("--" + setting.name.replace("_", "-"), help=meaning.replace("%", "%%"), **form)
 

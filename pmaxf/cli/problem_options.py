@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 import pmaxf
 from pmaxf.cli.command import InputFile
+from pmaxf.errors import InputError
+from pmaxf.io.suffixes import file_format
 
 if TYPE_CHECKING:
     from pmaxf.model.problem import Problem
@@ -25,6 +27,17 @@ def add_reading_options(parser: ArgumentParser) -> None:
     parser.add_argument("--relax", action="store_true", help="treat integer variables as continuous")
     grouping = "take each row's group from its name, by the first parentheses (LP and MPS default: without its index)"
     parser.add_argument("--group-pattern", metavar="REGEX", help=grouping)
+
+
+def check_problem(arguments: Namespace) -> None:
+    """Refuse what the files' names already show cannot be read as asked."""
+    formats = [file_format(path) for path in arguments.problem]
+    if arguments.stream and len(formats) == 1 and formats[0] != "hdf5":
+        raise InputError(
+            f"{arguments.problem[0]} can only be read whole; leave out --stream, or make it HDF5 with pmaxf convert."
+        )
+    if arguments.stream and arguments.group_pattern is not None:
+        raise InputError("--group-pattern needs the rows in memory; leave out --stream, or store the dataset `group`.")
 
 
 def read_problem(arguments: Namespace, team: Team, name: str = "problem") -> Problem:

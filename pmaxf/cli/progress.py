@@ -55,24 +55,25 @@ def with_activity_line(run: Callable[[Namespace, Team], Outcome]) -> Callable[[N
 
 
 class Tracker:
-    """Follows a run's history lines."""
+    """Shows each step of a run by `show`, and keeps the latest one in the file `path`, as JSON."""
 
     def __init__(self, show: Callable[[str], None], path: Path | None) -> None:
         self.show, self.path = show, path
         self.latest: dict[str, Any] = {"iteration": 0, "n_violated": None}
-        self.due = 0.0
+        self.next_write = 0.0
 
     def follow(self, progress: Progress) -> None:
         step = progress.step
-        count = self.latest["n_violated"] if step.n_violated < 0 else step.n_violated
+        count = self.latest["n_violated"] if step.n_violated < 0 else step.n_violated  # negative if it was not counted
         self.latest = dataclasses.asdict(step) | {"iteration": self.latest["iteration"] + 1, "n_violated": count}
         violated = "" if count is None else f", {count:,} rows violated"
         self.show(f"{step.phase}, iteration {self.latest['iteration']}{violated}")
-        if time.monotonic() >= self.due:
+        if time.monotonic() >= self.next_write:
             self.write()
 
     def write(self) -> None:
         if self.path is not None and self.latest["iteration"]:
+            # A full disk is no reason to stop the run.
             with suppress(InputError), replacing(self.path, durable=False) as temporary:
                 temporary.write_text(strict_json(self.latest) + "\n")
-        self.due = time.monotonic() + _SECONDS_BETWEEN_WRITES
+        self.next_write = time.monotonic() + _SECONDS_BETWEEN_WRITES

@@ -72,9 +72,15 @@ def write(path: PathLike, problem: Problem) -> None:
         write_lp_mps(path, problem.in_memory(f"Writing {path}, unlike an .h5 file,"))
 
 
-def read_sizes(path: Paths, *, relax: bool = False) -> Sizes:
-    """Check the files' layout and return the sizes. An HDF5 file's rows are not read; any other is read whole."""
-    return FileSource(_listed(path), Team(), relax).sizes
+def read_sizes(path: Paths, *, relax: bool = False, stream: bool = False) -> Sizes:
+    """Check the files' layout and return the sizes. An HDF5 file's rows are not read; any other is read whole.
+
+    With `stream`, files that cannot be streamed are refused.
+    """
+    source = FileSource(_listed(path), Team(), relax)
+    if stream:
+        source.check_streamable()
+    return source.sizes
 
 
 def sizes_if_too_large(path: Paths, team: Team) -> Sizes | None:

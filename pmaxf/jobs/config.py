@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 from pmaxf.errors import InputError
 from pmaxf.io.paths import naming, reason
+from pmaxf.io.text.compression import reading_text
 from pmaxf.jobs.options import MEMORY_FLAGS, JobOptions, checked
 
-_LARGEST = 2**16
-_FOR_ANY_JOB = ("modules", "setup")
+_LARGEST = 2**16  # bytes; a larger file is some other file
+_FOR_LOCAL_JOBS = ("modules", "setup")  # the other options describe the queue
 
 
 class Config(NamedTuple):
@@ -19,40 +20,45 @@ class Config(NamedTuple):
     folder: Path
 
     def options(self, given: dict[str, Any], local: bool) -> JobOptions:
-        """What was given, over the site's defaults. Those that describe the queue do not apply to a local job."""
-        defaults = {name: value for name, value in self.defaults.items() if not local or name in _FOR_ANY_JOB}
+        """What was given, over the site's defaults."""
         given = checked(given)
+        displaced = []
         if "ranks" in given:  # the site's layout may not hold so many, or so few
-            defaults = {name: value for name, value in defaults.items() if name not in ("nodes", "ranks_per_node")}
+            displaced += ["nodes", "ranks_per_node"]
         if any(option.startswith(MEMORY_FLAGS) for option in given.get("sbatch", ())):
-            defaults.pop("memory", None)
+            displaced.append("memory")
+        defaults = {
+            name: value
+            for name, value in self.defaults.items()
+            if name not in displaced and (not local or name in _FOR_LOCAL_JOBS)
+        }
         sbatch = defaults.get("sbatch", ()) + given.get("sbatch", ())  # sbatch lets the later one win
-        return JobOptions(**defaults | given | {"sbatch": sbatch})
+        return JobOptions(**(defaults | given | {"sbatch": sbatch}))
 
 
 def read_config() -> Config:
     """$PMAXF_CONFIG, or else the user's file, or else the installation's. There need not be one."""
-    folder = _home("XDG_STATE_HOME", ".local/state") / "pmaxf" / "jobs"
-    usual = (_home("XDG_CONFIG_HOME", ".config") / "pmaxf" / "config.toml", Path(sys.prefix, "etc", "pmaxf.toml"))
+    folder = _xdg_folder("XDG_STATE_HOME", ".local/state") / "pmaxf" / "jobs"
+    usual = (_xdg_folder("XDG_CONFIG_HOME", ".config") / "pmaxf" / "config.toml", Path(sys.prefix, "etc", "pmaxf.toml"))
     path = os.environ.get("PMAXF_CONFIG") or next(filter(os.path.exists, usual), None)
     if path is None:
         return Config({}, folder)
     with naming(path):
-        values = _table(Path(path))
+        values = _read_toml(Path(path))
         if "folder" in values:
             folder = Path(path).absolute().parent / _expanded(values.pop("folder"))
         return Config(checked(values, also_known=["folder"]), folder)
 
 
-def _table(path: Path) -> dict[str, Any]:
+def _read_toml(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > _LARGEST:
             raise InputError(f"A config file holds at most {_LARGEST:,} bytes; check that this is the right file.")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        with reading_text(path) as stream:
+            text = stream.read()
+        return tomllib.loads(text)
     except OSError as error:
         raise InputError(f"The config file cannot be read: {reason(error)}. Check PMAXF_CONFIG.") from None
-    except UnicodeDecodeError:
-        raise InputError("The config file is not UTF-8 text; save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f'{error}. Write TOML: name = "value" on each line, and # before a comment.') from None
 
@@ -65,5 +71,5 @@ def _expanded(folder: Any) -> str:
     return expanded
 
 
-def _home(variable: str, usual: str) -> Path:
+def _xdg_folder(variable: str, usual: str) -> Path:
     return Path(os.environ.get(variable) or Path.home() / usual).absolute()

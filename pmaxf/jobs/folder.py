@@ -1,4 +1,8 @@
-"""A job's folder, through which its tasks and any later shell talk. Each file is replaced whole, so none is locked."""
+"""A job's folder, through which its tasks and any later shell talk. Each file is replaced whole, so none is locked.
+
+The *record* says what was submitted. A task's *report* is what its supervisor last said, and its *verdict* is how SLURM
+or the local runner saw it end, which matters only if the supervisor could not say.
+"""
 
 from __future__ import annotations
 
@@ -42,18 +46,18 @@ class JobState(StrEnum):
 
 
 @dataclass(frozen=True)
-class Folder:
+class JobFolder:
     """Named for the time of submission and a random token, because SLURM reuses its job numbers."""
 
     path: Path
 
     @staticmethod
-    def unused(home: Path) -> Folder:
-        return Folder(home / f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{secrets.token_hex(3)}")
+    def unused(home: Path) -> JobFolder:
+        return JobFolder(home / f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{secrets.token_hex(3)}")
 
     @staticmethod
-    def newest_first(home: Path) -> list[Folder]:
-        return [Folder(record.parent) for record in sorted(home.glob("*/job.json"), reverse=True)]
+    def newest_first(home: Path) -> list[JobFolder]:
+        return [JobFolder(record.parent) for record in sorted(home.glob("*/job.json"), reverse=True)]
 
     @property
     def record(self) -> Path:
@@ -69,6 +73,7 @@ class Folder:
         return self.path / "cancelled"
 
     def log(self, task: int | str) -> Path:
+        """For sbatch, `task` may be its pattern %a."""
         return self.path / f"{task}.log"
 
     def result(self, task: int) -> Path:
@@ -100,6 +105,11 @@ class Folder:
         if record["version"] > _VERSION:
             raise InputError(f"The job in {self.path} was submitted by a newer pmaxf; upgrade pmaxf to follow it.")
         return record
+
+
+def is_local(record: dict[str, Any]) -> bool:
+    """Whether the job with this record runs without SLURM."""
+    return "pid" in record
 
 
 def look_again(folder: Path) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import logging
+import math
 import os
 import shutil
 import socket
@@ -17,14 +19,16 @@ from pmaxf.errors import InputError
 from pmaxf.io.paths import reason, replacing
 from pmaxf.jobs import local, script, slurm
 from pmaxf.jobs.config import read_config
-from pmaxf.jobs.folder import SECONDS_TO_APPEAR, Folder, JobState, look_again, read_json
-from pmaxf.jobs.plan import JobPlan
+from pmaxf.jobs.folder import SECONDS_TO_APPEAR, JobFolder, JobState, is_local, look_again, read_json
+from pmaxf.jobs.resources import partition_warning
 from pmaxf.jobs.status import JobStatus, TaskStatus, statuses
+from pmaxf.jobs.submission import Submission
 
 if TYPE_CHECKING:
     from pmaxf.model.result import Result
 
-_LONGEST_PAUSE = 10.0  # between questions to a controller that serves the whole cluster
+# Seconds between two looks at a job's state. SLURM's controller serves the whole cluster, so it is asked seldom.
+_SHORTEST_PAUSE, _LONGEST_LOCAL_PAUSE, _LONGEST_PAUSE = 0.1, 1.0, 10.0
 _LOG_LINES_IN_ERRORS = 10
 
 
@@ -35,8 +39,8 @@ class JobError(RuntimeError):
 class Job:
     """`Job(id)` finds the newest job with that id."""
 
-    def __init__(self, job: str | int | Folder) -> None:
-        self.folder = job if isinstance(job, Folder) else _find(str(job))
+    def __init__(self, job: str | int | JobFolder) -> None:
+        self.folder = job if isinstance(job, JobFolder) else _find(str(job))
         self.record = self.folder.read_record()
         self.id: str = self.record["id"]
 
@@ -46,21 +50,27 @@ class Job:
     @staticmethod
     def all(last: int | None = None) -> list[Job]:
         """The jobs in the jobs folder, newest first."""
-        return [Job(folder) for folder in Folder.newest_first(read_config().folder)[:last]]
+        return [Job(folder) for folder in JobFolder.newest_first(read_config().folder)[:last]]
 
     @staticmethod
-    def start(plan: JobPlan) -> Job:
-        folder, text = plan.folder, script.render(plan)
+    def start(submission: Submission) -> Job:
+        folder = submission.folder
+        text = script.render(submission)
         try:
             _create(folder, text)
-            _inherit_checkpoints(plan)
-            runner = _start_locally(plan) if plan.local else _queue(plan)
+            _inherit_checkpoints(submission)
+            runner = _start_locally(submission) if submission.local else _queue(submission)
         except InputError:
             shutil.rmtree(folder.path, ignore_errors=True)
             raise
-        tasks = [{"command": t.asked, "values": t.values, "result": t.result and str(t.result)} for t in plan.tasks]
+        tasks = [
+            {"command": task.asked, "values": task.values, "result": task.result and str(task.result)}
+            for task in submission.tasks
+        ]
         submitted = datetime.now().astimezone().isoformat(timespec="seconds")
-        folder.write_record({**runner, "submitted": submitted, "directory": plan.directory, "tasks": tasks})
+        folder.write_record({**runner, "submitted": submitted, "directory": submission.directory, "tasks": tasks})
+        if not submission.local and (warning := partition_warning(submission.options)):
+            logging.getLogger("pmaxf").warning(warning)
         return Job(folder)
 
     @property
@@ -72,13 +82,16 @@ class Job:
 
     def watch(self, timeout: float | None = None) -> Iterator[JobStatus]:
         """The status now and then, less often as time passes, until the job ends or `timeout` seconds are over."""
-        began, longest = time.monotonic(), 1.0 if "pid" in self.record else _LONGEST_PAUSE
+        began = time.monotonic()
+        longest_pause = _LONGEST_LOCAL_PAUSE if is_local(self.record) else _LONGEST_PAUSE
         while True:
-            yield (status := self.status())
+            status = self.status()
+            yield status
             waited = time.monotonic() - began
-            if status.state.is_final or (timeout is not None and waited >= timeout):
+            left = math.inf if timeout is None else timeout - waited
+            if status.state.is_final or left <= 0:
                 return
-            time.sleep(min(0.1 + waited / 10, longest, longest if timeout is None else timeout - waited))
+            time.sleep(min(_SHORTEST_PAUSE + waited / 10, longest_pause, left))
 
     def wait(self, timeout: float | None = None) -> JobStatus:
         """The final status. Raises TimeoutError, and leaves the job alone, if `timeout` seconds pass first."""
@@ -91,7 +104,7 @@ class Job:
         """Ask every task to stop; `wait` tells when they have. A job that has ended stays as it is."""
         if self.state.is_final:
             return
-        if "pid" not in self.record:
+        if not is_local(self.record):
             # SLURM reuses numbers, but had this one passed to another job, the state above would be final.
             slurm.cancel(self.id, self.record["cluster"])
         self.folder.cancel_mark.touch()
@@ -102,16 +115,19 @@ class Job:
 
     def read_log(self, task: int = 0, follow: bool = False) -> Iterator[str]:
         """The log in pieces; with `follow`, also what comes until the task ends."""
-        path, position = self.folder.log(self._checked(task)), 0
-        for is_last in (status.tasks[task].state.is_final for status in self.watch()) if follow else [True]:
+        path = self.folder.log(self._checked(task))
+        position = 0
+        looks = (status.tasks[task].state.is_final for status in self.watch()) if follow else [True]
+        for is_last_look in looks:
             if path.is_file():
                 with path.open("rb") as stream:
                     stream.seek(position)
                     piece = stream.read()
-                piece = piece if is_last else piece[: piece.rfind(b"\n") + 1]
+                if not is_last_look:  # leave an unfinished line for the next one
+                    piece = piece[: piece.rfind(b"\n") + 1]
                 position += len(piece)
                 yield piece.decode(errors="replace")
-            if is_last:
+            if is_last_look:
                 return
 
     def result(self, task: int | None = None, timeout: float | None = None) -> Result:
@@ -119,13 +135,18 @@ class Job:
         if task is None and len(self.record["tasks"]) > 1:
             raise InputError(f"Job {self.id} is an array; give the task's number, or call results().")
         number = self._checked(task or 0)
-        if self.record["tasks"][number]["result"] is None:
-            raise InputError(f"Job {self.id} runs no solver, so it has no Result; see the summary in its status().")
+        self._check_is_solver(number)
         return self._read_result(self.wait(timeout).tasks[number])
 
     def results(self, timeout: float | None = None) -> list[Result]:
         """The result of each task of an array, in order."""
-        return [self._read_result(t) if t.result else self.result(t.task) for t in self.wait(timeout).tasks]
+        for number in range(len(self.record["tasks"])):
+            self._check_is_solver(number)
+        return [self._read_result(task) for task in self.wait(timeout).tasks]
+
+    def _check_is_solver(self, task: int) -> None:
+        if self.record["tasks"][task]["result"] is None:
+            raise InputError(f"Job {self.id} runs no solver, so it has no Result; see the summary in its status().")
 
     def _read_result(self, ended: TaskStatus) -> Result:
         from pmaxf.io.results import read_result
@@ -134,10 +155,11 @@ class Job:
             tail = "\n".join(self.log(ended.task).splitlines()[-_LOG_LINES_IN_ERRORS:])
             raise JobError(f"Job {self.id}, task {ended.task}, is {ended.state} with no result. {ended.reason}\n{tail}")
         # The result lies in another folder than the report, so a shared file system may show it later.
-        path, due = Path(ended.result), self.folder.report(ended.task).stat().st_mtime + SECONDS_TO_APPEAR
+        path = Path(ended.result)
+        due = self.folder.report(ended.task).stat().st_mtime + SECONDS_TO_APPEAR
         look_again(path.parent)
-        while "pid" not in self.record and not path.exists() and time.time() < due:
-            time.sleep(0.2)
+        while not is_local(self.record) and not path.exists() and time.time() < due:
+            time.sleep(_SHORTEST_PAUSE)
             look_again(path.parent)
         return read_result(path)
 
@@ -147,15 +169,15 @@ class Job:
         return task
 
 
-def _find(job: str) -> Folder:
+def _find(job: str) -> JobFolder:
     home = read_config().folder
-    for folder in Folder.newest_first(home):
+    for folder in JobFolder.newest_first(home):
         if read_json(folder.record).get("id") == job:
             return folder
     raise InputError(f"There is no job {job} in {home}; `pmaxf jobs` lists those that there are.")
 
 
-def _create(folder: Folder, text: str) -> None:
+def _create(folder: JobFolder, text: str) -> None:
     try:
         folder.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         folder.path.mkdir()
@@ -164,27 +186,34 @@ def _create(folder: Folder, text: str) -> None:
         raise InputError(f"Cannot write {folder.path}: {reason(error)}. Set folder in the config file.") from None
 
 
-def _inherit_checkpoints(plan: JobPlan) -> None:
+def _inherit_checkpoints(submission: Submission) -> None:
     """Copy the newest checkpoint that each command left in an earlier job. One that still runs keeps its own."""
-    wanted = {task.own_checkpoint.name: task.own_checkpoint for task in plan.tasks if task.own_checkpoint}
-    has_ended = cache(lambda path: Job(Folder(path)).state.is_final)
-    for earlier in sorted(plan.folder.path.parent.glob(f"*/{plan.folder.checkpoint('*').name}"), reverse=True):
+    wanted = {task.own_checkpoint.name: task.own_checkpoint for task in submission.tasks if task.own_checkpoint}
+    has_ended = cache(lambda path: Job(JobFolder(path)).state.is_final)
+    in_any_job = f"*/{submission.folder.checkpoint('*').name}"
+    for earlier in sorted(submission.folder.path.parent.glob(in_any_job), reverse=True):
         with suppress(InputError, OSError):  # the run then starts afresh
             if earlier.name in wanted and has_ended(earlier.parent):
                 with replacing(wanted.pop(earlier.name)) as temporary:
                     shutil.copyfile(earlier, temporary)
 
 
-def _start_locally(plan: JobPlan) -> dict[str, Any]:
-    counts = len(plan.tasks), plan.options.max_running or 1
-    pid = local.start([*script.PYTHON_MODULE, "pmaxf.jobs.local", *map(str, (plan.folder.path, *counts))])
-    return {"id": f"local-{plan.folder.path.name.rpartition('-')[2]}", "host": socket.gethostname(), "pid": pid}
+def _start_locally(submission: Submission) -> dict[str, Any]:
+    """Like `_queue`, this returns the part of the job's record that says who runs it."""
+    path = submission.folder.path
+    arguments = [path, len(submission.tasks), submission.options.max_running or 1]
+    pid = local.start([*script.PYTHON_MODULE, "pmaxf.jobs.local", *map(str, arguments)])
+    token = path.name.rpartition("-")[2]
+    return {"id": f"local-{token}", "host": socket.gethostname(), "pid": pid}
 
 
-def _queue(plan: JobPlan) -> dict[str, Any]:
-    if "\\" in str(plan.folder.path):
-        raise InputError(f"SLURM cannot log to {plan.folder.path}; set folder in the config file, with no backslash.")
-    log = Folder(Path(str(plan.folder.path).replace("%", "%%"))).log("%a" if plan.is_array else 0)
+def _queue(submission: Submission) -> dict[str, Any]:
+    if "\\" in str(submission.folder.path):
+        raise InputError(
+            f"SLURM cannot log to {submission.folder.path}; set folder in the config file, with no backslash."
+        )
+    escaped = JobFolder(Path(str(submission.folder.path).replace("%", "%%")))  # to sbatch, % starts a pattern
+    log = escaped.log("%a" if submission.is_array else 0)
     # The options are repeated here because SBATCH_ variables would override those in the script.
-    job, cluster = slurm.submit(plan.folder.script, [f"--output={log}", *script.sbatch_options(plan)])
+    job, cluster = slurm.submit(submission.folder.script, [f"--output={log}", *script.sbatch_options(submission)])
     return {"id": job, "cluster": cluster}

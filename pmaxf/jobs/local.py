@@ -1,4 +1,7 @@
-"""Run a job's script on this machine, detached from the shell that submitted it."""
+"""Run a job's script on this machine, detached from the shell that submitted it.
+
+`start` launches this module as a program, the *runner*, which runs the script once for each task.
+"""
 
 import subprocess
 import sys
@@ -8,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from pmaxf.jobs.folder import Folder, JobState, read_json, write_json
+from pmaxf.jobs.folder import JobFolder, JobState, read_json, write_json
 
 
 def start(command: list[str]) -> int:
@@ -19,7 +22,7 @@ def start(command: list[str]) -> int:
     return process.pid
 
 
-def is_alive(pid: int, folder: Folder) -> bool:
+def is_alive(pid: int, folder: JobFolder) -> bool:
     """Whether the process exists and is still this job's, for process ids are reused."""
     try:
         words = psutil.Process(pid).cmdline()
@@ -29,7 +32,7 @@ def is_alive(pid: int, folder: Folder) -> bool:
     return not words or any(folder.path.name in word for word in words)
 
 
-def _run_task(folder: Folder, task: int) -> None:
+def _run_task(folder: JobFolder, task: int) -> None:
     if folder.cancel_mark.exists():
         return
     with folder.log(task).open("ab") as log:
@@ -43,4 +46,4 @@ if __name__ == "__main__":
     path, tasks, at_once = sys.argv[1:]
     with ThreadPoolExecutor(int(at_once)) as pool:
         for number in range(int(tasks)):
-            pool.submit(_run_task, Folder(Path(path)), number)
+            pool.submit(_run_task, JobFolder(Path(path)), number)

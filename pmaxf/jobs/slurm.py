@@ -1,14 +1,17 @@
 """Every call to SLURM's commands, and what its job states mean."""
 
+import math
 import os
 import re
 import subprocess
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from pmaxf.errors import InputError
-from pmaxf.jobs.folder import Folder, JobState
+from pmaxf.jobs.folder import JobFolder, JobState
+from pmaxf.jobs.values import seconds_of
 
 # From "JOB STATE CODES" in squeue(1). In any other state, such as COMPLETING, a job still holds its nodes.
 _STATES = {
@@ -19,9 +22,16 @@ _STATES = {
 }
 # A user's display settings would hide jobs, and a job submitted from within another must not inherit its shape.
 _UNWANTED = re.compile(
-    r"SQUEUE_|SCANCEL_|SBATCH_(WAIT|ARRAY_INX|SIGNAL|OPEN_MODE)$|PMIX?_(RANK|SIZE|FD)"
+    r"SQUEUE_|SCANCEL_|SINFO_|SBATCH_(WAIT|ARRAY_INX|SIGNAL|OPEN_MODE)$|PMIX?_(RANK|SIZE|FD)"
     r"|SLURM_(ARRAY|CPU_BIND|CPUS_PER|MEM_PER|NTASKS|PTY|RESTART|STEP)"
 )
+# sinfo has a line for each kind of node in a partition, such as batch*|1-16|2-00:00:00|40|128.
+_PARTITION_LINE = re.compile(
+    r"(?P<name>[^|*]+)(?P<star>\*)?\|(?:\d+-)?(?:infinite|(?P<most_nodes>\d+))\|(?P<time>infinite|(?:\d+-)?\d+(?::\d+)+)"
+    r"\|(?P<nodes>\d+)\|(?P<cores>\d+)"
+)
+# squeue and sacct give a task as JOB_TASK|STATE|REASON|SCRIPT, and sacct may add words to the state.
+_TASK_LINE = re.compile(r"\d+(?:_(?P<task>\d+))?\|(?P<code>\w+)[^|]*\|(?P<reason>[^|]*)\|.*/(?P<folder>[^/]+)/job\.sh")
 _SECONDS_FOR_ADVICE = 5.0  # if the controller is down, let sbatch say so
 
 
@@ -33,6 +43,7 @@ class Entry(NamedTuple):
     """What SLURM says of one task."""
 
     code: str
+    """Its state in SLURM's words, such as NODE_FAIL."""
     reason: str = ""
 
     @property
@@ -40,7 +51,20 @@ class Entry(NamedTuple):
         return next((state for state, codes in _STATES.items() if self.code in codes.split()), JobState.RUNNING)
 
     def __str__(self) -> str:
-        return "" if self == ("RUNNING", "") else f"SLURM says {self.code}" + (self.reason and f" ({self.reason})")
+        if self.reason:
+            return f"SLURM says {self.code} ({self.reason})"
+        return "" if self.code == "RUNNING" else f"SLURM says {self.code}"
+
+
+class Partition(NamedTuple):
+    """The most that one job can get in a partition."""
+
+    name: str
+    is_default: bool
+    most_nodes: int
+    cores: int
+    cores_on_node: int
+    time_limit: float
 
 
 IN_GRACE_TIME = Entry("PREEMPTED", "GraceTime")
@@ -57,13 +81,13 @@ def submit(script: Path, options: list[str]) -> tuple[str, str]:
     return match[1], match[2] or ""
 
 
-def queue(folders: list[Folder], cluster: str = "") -> Entries:
+def queue(folders: list[JobFolder], cluster: str = "") -> Entries:
     """The tasks of these jobs that SLURM remembers. Raises if it does not answer, which is not to have forgotten."""
     options = ("--all", "--array", "--states=all", f"--user={os.getuid()}", "--format=%i|%T|%r|%o")
     return _entries(_run("squeue", "--noheader", *options, cluster=cluster), folders)
 
 
-def accounting(folder: Folder, job: str, cluster: str = "") -> Entries:
+def accounting(folder: JobFolder, job: str, cluster: str = "") -> Entries:
     """How a forgotten job's tasks ended, if the cluster keeps accounts."""
     with suppress(SlurmError):
         options = ("--allocations", "--parsable2", f"--jobs={job}", "--format=JobID,State,Reason,SubmitLine")
@@ -96,26 +120,51 @@ def _this_task() -> str:
     return f"{array}_{index}" if array else os.environ.get("SLURM_JOB_ID", "")
 
 
-def default_memory(partition: str | None, cores: int) -> int | None:
-    """The bytes that a job with `cores` on a node gets without asking. None if there is no such limit, or no SLURM."""
+def default_memory(partition: str | None, cores: int) -> float:
+    """The bytes that a job with `cores` on a node gets without asking. Infinite if there is no limit, or no answer."""
     with suppress(SlurmError, subprocess.TimeoutExpired):
         wanted = f"PartitionName={partition.split(',')[0]} " if partition else " Default=YES "
-        partitions = _run("scontrol", "--oneliner", "show", "partition", timeout=_SECONDS_FOR_ADVICE).splitlines()
-        said = "".join(line for line in partitions if wanted in line)
+        lines = _run("scontrol", "--oneliner", "show", "partition", timeout=_SECONDS_FOR_ADVICE).splitlines()
+        said = "".join(line for line in lines if wanted in line)  # first, since it overrides the cluster's default
         said += _run("scontrol", "show", "config", timeout=_SECONDS_FOR_ADVICE)
         if match := re.search(r"DefMemPer(CPU|Node)\s*=\s*([1-9]\d*)", said):
             return int(match[2]) * 2**20 * (cores if match[1] == "CPU" else 1)
-    return None
+    return math.inf
 
 
-def _entries(listing: str, folders: list[Folder]) -> Entries:
+def partitions() -> list[Partition]:
+    """Empty if SLURM does not answer."""
+    try:
+        said = _run("sinfo", "--noheader", "--all", "--exact", "--format=%P|%s|%l|%D|%c", timeout=_SECONDS_FOR_ADVICE)
+    except (SlurmError, subprocess.TimeoutExpired):
+        return []
+    kinds_of_node = defaultdict(list)
+    for line in filter(None, map(_PARTITION_LINE.fullmatch, said.splitlines())):
+        kinds_of_node[line["name"]].append(line)
+    return [_partition(lines) for lines in kinds_of_node.values()]
+
+
+def _partition(lines: list[re.Match[str]]) -> Partition:
+    first = lines[0]
+    nodes = sum(int(line["nodes"]) for line in lines)
+    return Partition(
+        first["name"],
+        is_default=bool(first["star"]),
+        most_nodes=min(nodes, int(first["most_nodes"] or nodes)),
+        cores=sum(int(line["nodes"]) * int(line["cores"]) for line in lines),
+        cores_on_node=max(int(line["cores"]) for line in lines),
+        time_limit=seconds_of(first["time"]),
+    )
+
+
+def _entries(listing: str, folders: list[JobFolder]) -> Entries:
     """A job is known by its script's folder, because a number may have passed to another job."""
-    names, entries = {folder.path.name for folder in folders}, {}
+    names = {folder.path.name for folder in folders}
+    entries = {}
     for line in listing.splitlines():
-        if match := re.fullmatch(r"\d+(?:_(\d+))?\|(\w+)[^|]*\|([^|]*)\|.*/([^/]+)/job\.sh", line.strip()):
-            task, code, reason, name = match.groups()
-            if name in names:
-                entries[name, int(task or 0)] = Entry(code, "" if reason == "None" else reason)
+        if (found := _TASK_LINE.fullmatch(line.strip())) and found["folder"] in names:
+            reason = "" if found["reason"] == "None" else found["reason"]
+            entries[found["folder"], int(found["task"] or 0)] = Entry(found["code"], reason)
     return entries
 
 

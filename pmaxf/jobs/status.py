@@ -1,4 +1,4 @@
-"""A job's state, from what its tasks have written and, where that is not the last word, from whatever runs them."""
+"""A job's state, from what its tasks have written and, where that is not final, from whatever runs them."""
 
 from __future__ import annotations
 
@@ -12,7 +12,16 @@ from typing import Any
 
 from pmaxf.errors import InputError
 from pmaxf.jobs import local, slurm
-from pmaxf.jobs.folder import PREEMPTED, SECONDS_TO_APPEAR, Folder, JobState, look_again, read_json, write_json
+from pmaxf.jobs.folder import (
+    PREEMPTED,
+    SECONDS_TO_APPEAR,
+    JobFolder,
+    JobState,
+    is_local,
+    look_again,
+    read_json,
+    write_json,
+)
 
 
 @dataclass(frozen=True)
@@ -39,20 +48,27 @@ class JobStatus:
     state: JobState
     tasks: tuple[TaskStatus, ...]
 
+    @property
+    def is_array(self) -> bool:
+        return bool(self.tasks[0].values)
+
 
 _Finding = tuple[JobState, str]
-_WITHOUT_A_LAST_WORD = ("BOOT_FAIL", "LAUNCH_FAILED", "NODE_FAIL", "OUT_OF_MEMORY")  # the supervisor may have died too
+"""A task's state, and the reason for it."""
+
+# After these endings the supervisor may have died too, so no report is awaited.
+_ENDINGS_WITHOUT_REPORT = ("BOOT_FAIL", "LAUNCH_FAILED", "NODE_FAIL", "OUT_OF_MEMORY")
 
 
-def statuses(jobs: dict[Folder, dict[str, Any]]) -> list[JobStatus]:
+def statuses(jobs: dict[JobFolder, dict[str, Any]]) -> list[JobStatus]:
     """The status of each job, given its record. SLURM is asked once at most, and not about jobs known to be over."""
 
     @cache
-    def queue(cluster: str) -> slurm.Entries | str:
+    def queue(cluster: str) -> slurm.Entries | slurm.SlurmError:
         try:
             return slurm.queue(list(jobs), cluster)
         except slurm.SlurmError as error:
-            return str(error)
+            return error
 
     return [_Inquiry(folder, record, queue).status() for folder, record in jobs.items()]
 
@@ -60,19 +76,25 @@ def statuses(jobs: dict[Folder, dict[str, Any]]) -> list[JobStatus]:
 class _Inquiry:
     """Finds the state of one job's tasks: from their files, else from SLURM or the machine, else from their absence."""
 
-    def __init__(self, folder: Folder, record: dict[str, Any], queue: Callable[[str], slurm.Entries | str]) -> None:
-        self.folder, self.record, self.queue = folder, record, queue
+    def __init__(
+        self, folder: JobFolder, record: dict[str, Any], queue: Callable[[str], slurm.Entries | slurm.SlurmError]
+    ) -> None:
+        self.folder = folder
+        self.record = record
+        self.queue = queue
         self.accounts = cache(lambda: slurm.accounting(folder, record["id"], record["cluster"]))
 
     def status(self) -> JobStatus:
-        tasks = tuple(self._task(number, **task) for number, task in enumerate(self.record["tasks"]))
+        tasks = tuple(
+            self._task(number, task["values"], task["result"]) for number, task in enumerate(self.record["tasks"])
+        )
         present = {task.state for task in tasks}
         return JobStatus(self.record["id"], next(state for state in JobState if state in present), tasks)
 
-    def _task(self, number: int, values: dict[str, str], result: str | None, **_: Any) -> TaskStatus:
+    def _task(self, number: int, values: dict[str, str], result: str | None) -> TaskStatus:
         finding = self._written(number)
         if finding is None:
-            asked = self._ask_machine(number) if "pid" in self.record else self._ask_slurm(number)
+            asked = self._ask_machine(number) if is_local(self.record) else self._ask_slurm(number)
             look_again(self.folder.path)  # the task may have ended while we asked
             finding = self._written(number) or asked or self._vanished(number)
         report = read_json(self.folder.report(number))
@@ -107,35 +129,41 @@ class _Inquiry:
         return JobState(read_json(self.folder.report(task)).get("state", JobState.PENDING)), reason
 
     def _ask_machine(self, task: int) -> _Finding | None:
+        """None if neither the runner nor the task's supervisor is alive."""
         if self.record["host"] != socket.gethostname():
             return self._last_known(task, f"as last reported from {self.record['host']}")
         pids = (self.record["pid"], read_json(self.folder.report(task)).get("pid"))
         if not any(pid and local.is_alive(pid, self.folder) for pid in pids):
             return None
-        return (JobState.RUNNING if self.folder.log(task).exists() else JobState.PENDING), ""
+        return self._state_by_log(task), ""
+
+    def _state_by_log(self, task: int) -> JobState:
+        return JobState.RUNNING if self.folder.log(task).exists() else JobState.PENDING
 
     def _ask_slurm(self, task: int) -> _Finding | None:
-        queue, key = self.queue(self.record["cluster"]), (self.folder.path.name, task)
-        if isinstance(queue, str):
+        """None if SLURM has forgotten the task. An ending is kept as the task's verdict."""
+        queue = self.queue(self.record["cluster"])
+        if isinstance(queue, slurm.SlurmError):
             return self._last_known(task, f"as last reported, since {queue}")
+        key = self.folder.path.name, task
         if (entry := queue.get(key) or self.accounts().get(key)) is None:
             return None
         if entry.state.is_final:
-            due = 0 if entry.code in _WITHOUT_A_LAST_WORD else time.time() + SECONDS_TO_APPEAR
+            due = 0 if entry.code in _ENDINGS_WITHOUT_REPORT else time.time() + SECONDS_TO_APPEAR
             with suppress(InputError):  # it can be asked again
                 write_json(self.folder.verdict(task), {"state": entry.state, "reason": str(entry), "report_due": due})
         return entry.state, str(entry)
 
     def _vanished(self, task: int) -> _Finding:
-        """Nothing runs the task any more, and it left no last word."""
+        """Nothing runs the task any more, and it left no final report."""
         report = read_json(self.folder.report(task))
-        state = JobState(report.get("state", JobState.RUNNING if self.folder.log(task).exists() else JobState.PENDING))
+        state = JobState(report.get("state", self._state_by_log(task)))
         if self.folder.cancel_mark.exists():
             return JobState.CANCELLED, ""
         if state.is_final:
             return state, report["reason"]
         if report.get("reason") == PREEMPTED:
             return JobState.FAILED, f"{PREEMPTED}, and has left the queue"
-        if state == JobState.PENDING and "pid" not in self.record:
+        if state == JobState.PENDING and not is_local(self.record):
             return JobState.CANCELLED, "it left the queue without running"
         return JobState.FAILED, "it was killed, or could not start; see its log"

@@ -19,26 +19,31 @@ from typing import Any
 
 import psutil
 
-from pmaxf.errors import InputError
+from pmaxf.errors import BAD_INPUT, STOPPED_SHORT, InputError
 from pmaxf.jobs import slurm
-from pmaxf.jobs.folder import PREEMPTED, Folder, JobState, read_json, write_json
+from pmaxf.jobs.folder import PREEMPTED, JobFolder, JobState, read_json, write_json
 
-_BAD_INPUT, _STOPPED_SHORT = 2, 3  # the command's exit codes
 _SECONDS_TO_CANCEL = 20  # SLURM's own patience, KillWait, is 30 s by default
 _SECONDS_TO_TERMINATE = 3  # between SIGTERM and SIGKILL, for a launcher to end its ranks
+_SECONDS_BETWEEN_LOOKS = 0.25  # at the signals, the clock and the cancel mark
+_CANNOT_START, _KILLED_BY_SIGNAL = 127, 128  # exit codes as a shell gives them; the signal's number is added
 _SHARE_OF_WARNING = 0.8  # of the time left, for the command to save and stop; the rest is for the requeue
 
 
 class Supervisor:
     def __init__(self, arguments: argparse.Namespace) -> None:
-        self.arguments, self.folder, self.task = arguments, Folder(arguments.folder), arguments.task
+        self.arguments = arguments
+        self.folder = JobFolder(arguments.folder)
+        self.task = arguments.task
         self.earlier = read_json(self.folder.report(self.task))
         """The report of the run before SLURM restarted the task."""
         # SLURM_RESTART_COUNT would count preemptions and lost nodes too.
         self.requeues: int = self.earlier.get("requeues", 0)
         self.began = time.monotonic()
         self.signals: set[int] = set()
+        """Those that have come. SIGUSR1 is SLURM's warning of the time limit."""
         self.facts: dict[str, Any] = {"pid": os.getpid()}
+        """What every report says besides the state."""
 
     def run(self, command: list[str]) -> int:
         if self.earlier.get("state") == JobState.COMPLETED and "SLURM_RESTART_COUNT" in os.environ:
@@ -53,10 +58,11 @@ class Supervisor:
                 code = self._watch(subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output))
             except OSError as error:
                 _say(f"Cannot start {command[0]}: {error.strerror}. Check the launcher and the modules.")
-                code = 127
+                code = _CANNOT_START
             output.seek(0)
             summary = _summary(output.read())
-        code = 128 - code if code < 0 else code
+        if code < 0:
+            code = _KILLED_BY_SIGNAL - code
         self.facts |= {"exit_code": code, "summary": summary, "seconds": time.monotonic() - self.began}
         self._conclude(code, summary)
         return code
@@ -78,7 +84,7 @@ class Supervisor:
     def _watch(self, child: subprocess.Popen) -> int:
         """The command's exit code. If the job must end first, the command is asked to save, and then made to stop."""
         while not (self._cancelled or self._out_of_time):
-            if _ends_within(child, 0.25):
+            if _ends_within(child, _SECONDS_BETWEEN_LOOKS):
                 return child.returncode
         if warning := self.arguments.warning:
             child.send_signal(signal.SIGUSR1)  # every launcher passes this one on and keeps waiting
@@ -90,7 +96,8 @@ class Supervisor:
     def _conclude(self, code: int, summary: dict[str, Any]) -> None:
         """Report how the task ended: by itself, by SLURM, by the user, at its time limit, or by a fault."""
         status = summary.get("status")
-        if code == 0 or (summary and status != "interrupted"):
+        has_ended_by_itself = code == 0 or (summary and status != "interrupted")
+        if has_ended_by_itself:
             if self.arguments.discard:
                 self.arguments.discard.unlink(missing_ok=True)
             self._report(JobState.FAILED if code else JobState.COMPLETED, _failure(code, status) if code else "")
@@ -116,6 +123,7 @@ class Supervisor:
         return None
 
     def _requeue(self) -> None:
+        """At the time limit. The task has failed if it keeps no checkpoint, or may not be requeued again."""
         reason = "it reached the time limit" + (f" after {self.requeues} requeue(s)" if self.requeues else "")
         if self.arguments.warning and self.requeues < self.arguments.requeues:
             self.requeues += 1
@@ -129,15 +137,15 @@ class Supervisor:
                     return
                 reason += f", and {error}"
             self.requeues -= 1
-        self._report(JobState.FAILED, reason + self._how_to_resume(_STOPPED_SHORT))
+        self._report(JobState.FAILED, reason + self._how_to_resume(STOPPED_SHORT))
 
     def _how_to_resume(self, code: int) -> str:
-        return "; submit the same command to resume" if self.arguments.warning and code != _BAD_INPUT else ""
+        return "; submit the same command to resume" if self.arguments.warning and code != BAD_INPUT else ""
 
     def _report(self, state: JobState, reason: str = "", provisional: bool = False) -> bool:
         """Whether it could be written. A full home folder is no reason to lose the run."""
         if state != JobState.RUNNING:
-            _say(state + (reason and f": {reason}"))
+            _say(f"{state}: {reason}" if reason else state)
         report = {"state": state, "reason": reason, "final": state.is_final and not provisional}
         try:
             write_json(self.folder.report(self.task), report | {"requeues": self.requeues} | self.facts)
@@ -157,9 +165,9 @@ def _expected_after(entry: slurm.Entry) -> tuple[JobState, str]:
 
 
 def _failure(code: int, status: str | None) -> str:
-    if code == _STOPPED_SHORT and status:
+    if code == STOPPED_SHORT and status:
         return f"it stopped short, as {status}"
-    return "the input was refused" if code == _BAD_INPUT else f"the command ended with exit code {code}"
+    return "the input was refused" if code == BAD_INPUT else f"the command ended with exit code {code}"
 
 
 def _summary(output: str) -> dict[str, Any]:

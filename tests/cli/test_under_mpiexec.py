@@ -69,8 +69,8 @@ def test_one_two_and_three_ranks_agree(tmp_path):
 
 
 FAULT_IN_A_COMMAND = """
-import sys, pmaxf.cli.files, pmaxf.cli.main
-pmaxf.cli.files.info = lambda arguments, team: team.sum(1 / (1 - team.rank))
+import sys, pmaxf.cli.info, pmaxf.cli.main
+pmaxf.cli.info.info = lambda arguments, team: team.sum(1 / (1 - team.rank))
 sys.exit(pmaxf.cli.main.main(["info", sys.executable]))
 """
 FAULT_IN_A_SCRIPT = """

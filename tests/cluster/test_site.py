@@ -51,7 +51,7 @@ def test_a_step_takes_the_cpus_that_slurm_adds_for_its_memory():
 
 
 def test_a_serial_command_outlasts_the_idle_ranks_under_srun():
-    program = "import sys, time, pmaxf.cli.files as files, pmaxf.cli.main as cli\n"
+    program = "import sys, time, pmaxf.cli.problem_files as files, pmaxf.cli.main as cli\n"
     program += "real = files.declare_generate\n"
     program += "files.declare_generate = lambda parser: (time.sleep(3), real(parser))\n"
     program += "sys.exit(cli.main())"
@@ -86,6 +86,13 @@ def test_commands_and_steps_inside_an_interactive_shell(mpi):
     ranks = {path.stem: pmaxf.read_result(path).ranks for path in Path().glob("*.h5") if path.stem != "problem"}
     assert ranks == {"alone": 1, "mpiexec": 2, "step": 2}, Path("log").read_text()
     assert mpi != "none" or "each would repeat the whole job" in Path("refusal").read_text()
+
+
+def test_a_job_that_its_partition_cannot_hold_gets_a_warning(caplog):
+    pmaxf.submit("info problem.h5", ranks=6, partition="both", sbatch=["--hold"])
+    assert not caplog.text
+    pmaxf.submit("info problem.h5", nodes=2)
+    assert "2 nodes, but can get at most 1 in the partition debug" in caplog.text
 
 
 def test_a_job_on_two_nodes():

@@ -36,6 +36,12 @@ def test_a_job_on_two_ranks_is_followed_by_its_id_whatever_its_files_are_called(
     assert job in run("jobs") and run("cancel", "--json", job)["state"] == "completed"
 
 
+def test_wait_shows_the_groups_as_the_solver_command_does(run):
+    pmaxf.write("groups.h5", pmaxf.Problem([[1], [1], [-1]], [1, 2, 0], group=["low", "low", "high"]))
+    table = run("elastic", "groups.h5", "-q").split("\n\n")[-1]
+    assert table.startswith("group") and table in run("wait", pmaxf.submit("elastic groups.h5", local=True).id)
+
+
 def test_an_array_has_one_table_and_a_failed_task_spares_the_others(run):
     write_problem("=bad.h5")
     with h5py.File("=bad.h5", "r+") as file:

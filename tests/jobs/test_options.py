@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from pmaxf import InputError
 from pmaxf.jobs.config import read_config
-from pmaxf.jobs.options import JobOptions, checked, seconds_of
+from pmaxf.jobs.options import JobOptions, checked
+from pmaxf.jobs.values import seconds_of
 
 CLEAN = 'partition = "grün"\ntime = "01:30:00"\nmemory = "1536M"\nmodules = ["gcc", "mpi/4"]\nranks_per_node = 4\n'
 
@@ -59,8 +60,8 @@ def test_a_config_file_as_people_save_it(config, text):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (CLEAN.encode("utf-16"), "save it as UTF-8"),
-        (CLEAN.encode("cp1252"), "save it as UTF-8"),
+        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (CLEAN.encode("cp1252"), "not UTF-8"),
         ("Site defaults\n" + CLEAN, "line 1"),
         ("partition = long", "line 1"),
         ('partiton = "long"', "Did you mean 'partition'"),

@@ -94,6 +94,23 @@ def test_a_dry_run_calls_no_slurm_command(answer, run, workplace):
     assert "--mem-per-cpu" in pmaxf.submit("elastic problem.h5").folder.script.read_text()
 
 
+@pytest.mark.parametrize(
+    ("options", "warning"),
+    [
+        ({"nodes": 4}, "4 nodes, but can get at most 3 in the partition batch"),
+        ({"ranks": 41}, "41 cores, but can get at most 40"),
+        ({"threads": 17}, "17 cores on a node, but can get at most 16"),
+        ({"time": "3-0"}, "a time of 3-0, but can get at most 2 days"),
+        ({"nodes": 3, "ranks": 24, "time": "2-0"}, None),
+        ({"nodes": 4, "partition": "batch,wide"}, None),
+    ],
+)
+def test_a_job_too_large_for_its_partition_is_queued_with_a_warning(answer, caplog, options, warning):
+    answer("sinfo", "batch*|1-3|2-00:00:00|3|8\nbatch*|1-3|2-00:00:00|1|16\nwide|1-infinite|infinite|9|8")
+    assert pmaxf.submit("info problem.h5", **options).id == "41"
+    assert warning in caplog.text if warning else not caplog.text
+
+
 def test_a_job_is_not_over_until_its_report_and_result_have_arrived(job, answer, run):
     run("elastic", "problem.h5", "-o", "late.h5")
     answer("squeue", f"41|COMPLETED|None|{job.folder.script}")

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pmaxf
-from pmaxf.cli.submit import make_plan
+from pmaxf.cli.jobs.submit import prepare
 from pmaxf.jobs.script import quote
 
 pytestmark = pytest.mark.usefixtures("workplace")
@@ -90,6 +90,26 @@ def test_what_cannot_run_is_not_queued(run, workplace, words, cause):
     assert not list(workplace.parent.glob("jobs*/*"))
 
 
+@pytest.mark.parametrize("ending", ["h5", "lp"])
+def test_groups_are_checked_before_queueing(run, ending):
+    problem = pmaxf.Problem([[1]] * 3, 0, row_names=["cap1", "cap2", "need1"], group=["cap", "cap", "need"])
+    pmaxf.write(path := f"groups.{ending}", problem)
+    submit = ["submit", "--dry-run", "--"]
+    assert "Did you mean 'cap'" in run(*submit, "tolerate", path, "--share", "caps=5%", code=2)
+    assert "no group 'c'" in run(*submit, "repair", path, "--hard", "c", code=2)
+    run(*submit, "tolerate", path, "--share", "cap=5%", "--share", "need=0")
+    run(*submit, "repair", path, "--hard", "c", "--group-pattern", "^(.)")
+
+
+def test_a_file_that_cannot_be_streamed_is_refused_before_queueing(run):
+    Path("system.csv").write_text("x,b\n1,2\n")
+    with h5py.File("columns.h5", "w") as file:
+        file["A/data"], file["A/indices"], file["A/indptr"], file["b"] = [1.0, 2.0], [0, 1], [0, 2], [1.0, 2.0]
+        file["A"].attrs.update(shape=(2, 1), encoding="csc")
+    for path in ("system.csv", "columns.h5"):
+        assert "can only be read whole" in run("submit", "--dry-run", "--", "maxf", path, "--stream", code=2)
+
+
 def test_without_slurm_the_remedy_is_named(monkeypatch):
     monkeypatch.setenv("PATH", "")
     with pytest.raises(pmaxf.InputError, match=r"sbatch is not on PATH.*--local"):
@@ -99,9 +119,9 @@ def test_without_slurm_the_remedy_is_named(monkeypatch):
 
 def test_an_array_has_every_combination():
     each = {"file": ["problem.h5"], "seed": [1, 2], "method": ["paper", "search"]}
-    plan = make_plan("maxf {file} --seed {seed} --method {method} -o {file.stem}-{task}.h5", each, True, {})
-    assert len(plan.tasks) == 4
-    assert " ".join(plan.tasks[2].asked) == "maxf problem.h5 --seed 2 --method paper -o problem-2.h5"
+    submission = prepare("maxf {file} --seed {seed} --method {method} -o {file.stem}-{task}.h5", each, True, {})
+    assert len(submission.tasks) == 4
+    assert " ".join(submission.tasks[2].asked) == "maxf problem.h5 --seed 2 --method paper -o problem-2.h5"
 
 
 @settings(max_examples=15, derandomize=True, deadline=None, database=None)

@@ -12,7 +12,7 @@ import pytest
 from sklearn.datasets import dump_svmlight_file
 
 import pmaxf
-from pmaxf.cli.main import parse
+from pmaxf.cli.invocation import parse
 from pmaxf.parallel.team import Team
 from tests.learn.points import blobs, documents, probabilities
 from tests.learn.test_commands import score_frame

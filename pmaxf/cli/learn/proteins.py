@@ -8,9 +8,9 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 import pmaxf
-from pmaxf.cli.command import STOPPED_SHORT, InputFile, Outcome, OutputFile
+from pmaxf.cli.command import InputFile, Outcome, OutputFile
 from pmaxf.cli.learn import flags
-from pmaxf.errors import InputError
+from pmaxf.errors import STOPPED_SHORT, InputError
 
 if TYPE_CHECKING:
     from pmaxf.bio.protein import Protein

@@ -28,7 +28,8 @@ _SUMMARY = re.compile(r"(grand )?totals?|sum|mean|average", re.IGNORECASE)
 
 def read_head(path: PathLike) -> list[str]:
     """The first lines of a file."""
-    head, size = [], 0
+    head: list[str] = []
+    size = 0
     with reading_text(path) as stream:
         for line in stream:
             if "\0" in line:  # pandas would end the cell there, in silence

@@ -12,11 +12,11 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pmaxf
-from pmaxf.cli.command import STOPPED_SHORT, Outcome, OutputFile, StartFile, add_settings, given_settings
-from pmaxf.cli.files import add_exports, add_repaired, check_exports, write_exports
+from pmaxf.cli.command import Outcome, OutputFile, StartFile, add_settings, given_settings
 from pmaxf.cli.problem_options import add_problem, read_problem
 from pmaxf.cli.progress import Tracker, activity_line
-from pmaxf.errors import InputError
+from pmaxf.cli.result_files import add_exports, add_repaired, check_exports, write_exports
+from pmaxf.errors import STOPPED_SHORT, InputError
 from pmaxf.io.suffixes import check_hdf5_name
 from pmaxf.parallel.signals import STOP_SIGNALS, StopOverdueError, catching_stop_signals, stop_requested
 
@@ -43,9 +43,10 @@ def _declare(task: str, parser: ArgumentParser) -> None:
     parser.set_defaults(run=partial(_run, task), check=_check)
 
 
-declare_solve, declare_elastic, declare_center, declare_maxf = (
-    partial(_declare, task) for task in ("solve", "elastic", "center", "maxf")
-)
+declare_solve = partial(_declare, "solve")
+declare_elastic = partial(_declare, "elastic")
+declare_center = partial(_declare, "center")
+declare_maxf = partial(_declare, "maxf")
 
 
 def declare_conflict(parser: ArgumentParser) -> None:
@@ -66,34 +67,49 @@ def declare_repair(parser: ArgumentParser) -> None:
     _declare("repair", parser)
 
 
+def named_groups(arguments: Namespace) -> list[str]:
+    """The labels of the groups that a command's options name."""
+    keywords = _own_keywords(arguments)
+    share = keywords.get("share")
+    return list(share if isinstance(share, dict) else keywords.get("hard", ()))
+
+
 def _own_keywords(arguments: Namespace) -> dict[str, Any]:
     """The keywords of the call that are not settings."""
     if hasattr(arguments, "share"):
         return {"share": _share(arguments.share)}
-    names = {"all": "all_disjoint", "bounds": "bounds", "hard": "hard"}
-    return {keyword: value for flag, keyword in names.items() if (value := getattr(arguments, flag, None))}
+    keyword_of_flag = {"all": "all_disjoint", "bounds": "bounds", "hard": "hard"}
+    return {keyword: value for flag, keyword in keyword_of_flag.items() if (value := getattr(arguments, flag, None))}
 
 
 def _share(words: list[str]) -> float | dict[str, float]:
+    """The argument of `tolerate`, from one word SHARE or from several GROUP=SHARE."""
     shares: dict[str | None, float] = {}
     for word in words:
-        label, has_label, text = word.rpartition("=")
-        try:
-            share = float(text.strip().removesuffix("%")) / (100 if text.strip().endswith("%") else 1)
-        except ValueError:
-            share = math.nan
-        if not 0 <= share <= 1:
+        label, equals_sign, text = word.rpartition("=")
+        if not 0 <= (share := _fraction(text.strip())) <= 1:
             raise InputError(f"--share {word} is no share from 0 to 1; write it as 0.05, 5% or GROUP=5%.")
-        if (key := label.strip() if has_label else None) in shares:
+        group = label.strip() if equals_sign else None
+        if group in shares:
             raise InputError(f"--share {word} repeats an earlier one; give each budget once.")
-        shares[key] = share
-    if None in shares and len(shares) > 1:
+        shares[group] = share
+    if None not in shares:
+        return {str(group): share for group, share in shares.items()}
+    if len(shares) > 1:
         raise InputError("--share has both a plain share and groups; give one share for all rows, or GROUP=SHARE only.")
-    return shares[None] if None in shares else {str(label): share for label, share in shares.items()}
+    return shares[None]
+
+
+def _fraction(text: str) -> float:
+    """From 0.05 or 5%. NaN if it is neither."""
+    try:
+        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        return math.nan
 
 
 def _check(arguments: Namespace) -> None:
-    given_settings(arguments)
+    given_settings(arguments)  # these two raise for a bad value
     _own_keywords(arguments)
     check_exports(arguments)
     check_hdf5_name(arguments.output, "A result")
@@ -124,7 +140,8 @@ def _read_solve_and_write(task: str, arguments: Namespace, team: Team) -> Outcom
         from pmaxf.cli import answers
         from pmaxf.model.log import Log
 
-        log, tracker = Log(speaks), Tracker(show, arguments.progress if team.is_root else None)
+        log = Log(speaks)
+        tracker = Tracker(show, arguments.progress if team.is_root else None)
         read_seconds, problem = _timed(lambda: read_problem(arguments, team))
         log.line(f"read {files} in {read_seconds:.3f} s")
         show("starting")
@@ -142,7 +159,8 @@ def _read_solve_and_write(task: str, arguments: Namespace, team: Team) -> Outcom
 
 
 def _solve(task: str, problem: Problem, arguments: Namespace, callback: Callback) -> Result:
-    call, keywords = getattr(pmaxf, task), given_settings(arguments) | _own_keywords(arguments) | {"callback": callback}
+    call = getattr(pmaxf, task)
+    keywords = given_settings(arguments) | _own_keywords(arguments) | {"callback": callback}
     if getattr(arguments, "start", None):
         from pmaxf.io.start_file import read_start
 
@@ -153,9 +171,12 @@ def _solve(task: str, problem: Problem, arguments: Namespace, callback: Callback
 
 
 def _write(arguments: Namespace, problem: Problem, result: Result) -> list[Any]:
+    """Returns the files that were written."""
+    written = []
     if arguments.output:
         pmaxf.write_result(arguments.output, result)
-    return [arguments.output] * bool(arguments.output) + write_exports(arguments, problem, result)
+        written.append(arguments.output)
+    return written + write_exports(arguments, problem, result)
 
 
 @contextmanager
@@ -167,8 +188,9 @@ def _finishing_on_signals(arguments: Namespace) -> Iterator[None]:
     with catching_stop_signals():
         yield
         was_asked = stop_requested()
-    for number in STOP_SIGNALS if was_asked else ():
-        signal.signal(number, signal.SIG_IGN)  # the scheduler and the launcher may each send one
+    if was_asked:  # the scheduler and the launcher may each send a signal, and the second must not kill the exit
+        for number in STOP_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
 
 
 def _timed(action: Callable[[], Any]) -> tuple[float, Any]:
