@@ -77,15 +77,21 @@ def test_links_lead_somewhere(page):
 
 
 @each_page(PAGES)
-def test_examples_run(page, run_page):
-    if not run_page(page, set()):
-        pytest.skip("none of the page's examples can run here")
+def test_examples_run(page, run_page, subtests):
+    """Each example that cannot run here is reported as a skip of its own."""
+    ran, left_out = run_page(page, set())
+    for block in left_out:
+        with subtests.test(line=block.line):
+            pytest.skip(f"the example at {page.name}:{block.line} needs: {', '.join(sorted(block.needs))}")
+    if not ran:
+        pytest.skip(f"no example of {page.name} can run here")
 
 
 @pytest.mark.cluster
 @each_page([page for page in PAGES if any(block.needs & CLUSTER for block in pages.blocks(page))])
 def test_cluster_examples_run(page, run_page, node):  # noqa: F811
-    run_page(page, CLUSTER)
+    _, left_out = run_page(page, CLUSTER)
+    assert not [block.line for block in left_out if block.needs & CLUSTER and "site" not in block.needs]
 
 
 def test_the_command_reference_is_the_parsers():
@@ -98,7 +104,8 @@ def test_the_marks_mean_what_they_say(tmp_path_factory, run_page):
     good = "<!-- file: a.txt -->\n```text\none two\n```\n```sh\ncat a.txt # it's\n```\n"
     good += "<!-- output -->\n```text\none ...\n```\n"
     page.write_text(good + "<!-- needs: site -->\n```sh\nfalse\n```\n<!-- exit: 2 -->\n```sh\npmaxf info no.h5\n```\n")
-    assert run_page(page, set()) == 2
+    ran, left_out = run_page(page, set())
+    assert len(ran) == 2 and [block.text for block in left_out] == ["false\n"]
     wrong = ("```sh\nfalse\ntrue\n```", "```sh\npmaxf info no.h5\n```", "```python\n1 / 0\n```")
     for text in (*wrong, good.replace("one ...", "three")):
         page.write_text(text)
@@ -123,8 +130,9 @@ def run_page(tmp_path, monkeypatch, capfd):
         monkeypatch.setenv(f"XDG_{kind}_HOME", str(tmp_path / f".{kind.lower()}"))
 
     def run_page(page, also_available):
-        """Returns how many examples ran."""
-        namespace, printed, count = {"__name__": "__main__"}, None, 0
+        """Returns the examples that ran, and those that were left out."""
+        namespace = {"__name__": "__main__"}
+        printed, ran, left_out = None, [], []
         for block in pages.blocks(page):
             with blaming(page, block):
                 if "file" in block.marks:
@@ -134,12 +142,13 @@ def run_page(tmp_path, monkeypatch, capfd):
                     check_output(block.text, printed)
                 elif not block.needs <= available | also_available:
                     printed = None
+                    left_out.append(block)
                 elif block.language in ("python", *pages.SHELLS):
                     code = run_block(block, namespace)
                     printed = "".join(capfd.readouterr())
                     assert code == int(block.marks.get("exit", 0)), printed
-                    count += 1
-        return count
+                    ran.append(block)
+        return ran, left_out
 
     return run_page
 
