@@ -19,7 +19,6 @@ dependencies:
   - pandas>=2.2.2
   - psutil>=5.9.4
   - python-xxhash>=3.4.1
-  - qdldl-python>=0.1.7
   - rich>=13
   - scikit-learn>=1.6
   - scipy>=1.15

@@ -9,7 +9,7 @@ import pytest
 from tests.cluster.node import slurm
 from tests.mpi import ROOT, on_ranks
 
-CONDA_NAMES = {"qdldl": "qdldl-python", "matplotlib": "matplotlib-base", "xxhash": "python-xxhash"}
+CONDA_NAMES = {"matplotlib": "matplotlib-base", "xxhash": "python-xxhash"}
 
 
 def test_environment_lists_every_dependency():
