@@ -66,5 +66,5 @@ def _stratified_sample(budgets: Budgets, rows_each: float, seed: int) -> Problem
         chances.append(chance)
         return positions
 
-    sample = problem.copy_rows(choose)[0]
+    sample = problem.copy_rows(choose, labels=["group"])[0]
     return sample.replace(weight=sample.weights(1.0) / np.concatenate(chances))

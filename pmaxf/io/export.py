@@ -9,7 +9,7 @@ from pmaxf.errors import InputError
 from pmaxf.io.hdf5.spread import arriving_at_root
 from pmaxf.io.paths import PathLike
 from pmaxf.io.text.spreadsheet import write_csv
-from pmaxf.model.problem import Problem
+from pmaxf.model.problem import ROW_LABELS, Problem
 from pmaxf.model.result import Result
 
 _BLOCK_ROWS = 2**16
@@ -43,7 +43,7 @@ def feasible_subsystem(problem: Problem, result: Result) -> Problem:
 def conflicting_subsystem(problem: Problem, result: Result) -> Problem:
     """The rows of `result.violated`, without weights. Rows with no names are named by their numbers. Collective."""
     _check_match(problem, result)
-    part, numbers = problem.copy_rows(lambda block: result.on(block, "violated"))
+    part, numbers = problem.copy_rows(lambda block: result.on(block, "violated"), ROW_LABELS)
     part.weight, part.given = None, part.given - {"weight"}
     if part.row_names is None:
         part.row_names = np.strings.add("row", numbers.astype(np.dtypes.StringDType()))

@@ -14,7 +14,7 @@ from pmaxf.io.suffixes import file_format
 from pmaxf.model.decisions.groups import grouped_by_name
 from pmaxf.model.problem import Problem
 from pmaxf.model.streaming.streamed import StreamedProblem, held_in_memory
-from pmaxf.parallel.memory import format_bytes, require_memory
+from pmaxf.parallel.memory import format_bytes, has_room, require_memory
 from pmaxf.parallel.team import Team
 
 Paths = PathLike | Iterable[PathLike]
@@ -46,10 +46,12 @@ def _read(path: Paths, team: Team, relax: bool, stream: bool | None) -> Problem:
 
         return _problem(paths[0], exchange.read(paths[0], team, relax), team)
     source = FileSource(paths, team, relax)
-    what = f"Reading {paths[0]}" + f" and {len(paths) - 1:,} more" * (len(paths) > 1)
-    if stream is None and (stream := not _fits(source, len(paths), team)) and team.is_root:
-        size = format_bytes(source.sizes.matrix_bytes)
-        logging.getLogger("pmaxf").warning("%s: the rows (%s) do not fit in memory, so they are streamed.", what, size)
+    what = f"Reading {paths[0]}" if len(paths) == 1 else f"Reading {paths[0]} and {len(paths) - 1:,} more"
+    if stream is None:
+        stream = not _fits(source, len(paths), team)
+        if stream and team.is_root:
+            note = "%s: the rows (%s) do not fit in memory, so they are streamed."
+            logging.getLogger("pmaxf").warning(note, what, format_bytes(source.sizes.matrix_bytes))
     if stream:
         source.check_streamable()
         return StreamedProblem(source, team, source.columns)
@@ -118,8 +120,4 @@ def _bytes_to_read(source: FileSource, files: int) -> float:
 
 
 def _fits(source: FileSource, files: int, team: Team) -> bool:
-    try:
-        require_memory(team, _bytes_to_read(source, files) + SOLVER_BYTES_PER_ROW * source.local_rows, "", "")
-    except InputError:
-        return False
-    return True
+    return has_room(team, _bytes_to_read(source, files) + SOLVER_BYTES_PER_ROW * source.local_rows)

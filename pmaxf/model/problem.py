@@ -74,7 +74,7 @@ class Problem:
         maximize: bool = False,
         lower: Any = None,
         upper: Any = None,
-        row_names: Sequence[str] | np.ndarray | None = None,
+        row_names: Sequence[str] | np.ndarray | Callable[[], Any] | None = None,
         column_names: Sequence[str] | np.ndarray | None = None,
         group: Any = None,
         comm: Any = None,
@@ -91,7 +91,9 @@ class Problem:
             self.offset = float(arrays.as_vector("offset", offset, 0.0, 1, "objective")[0])
             self.maximize = bool(maximize)
             if row_names is None and (index := arrays.frame_labels(A, "index")) is not None:
-                self._unread = {"row_names": partial(np.asarray, index)}
+                row_names = partial(np.asarray, index)
+            if callable(row_names):
+                self._unread = {"row_names": row_names}
             else:
                 self.row_names = arrays.as_names("row_names", row_names, len(self.rows), "row")
             column_names = arrays.frame_labels(A, "columns") if column_names is None else column_names
@@ -228,24 +230,38 @@ class Problem:
         """The same rows as a block of this problem. It may come from one with other limits or weights."""
         return block
 
-    def copy_rows(self, choose: Callable[[Problem], np.ndarray]) -> tuple[Problem, np.ndarray]:
+    def copy_rows(
+        self, choose: Callable[[Problem], np.ndarray], labels: Sequence[str] = ()
+    ) -> tuple[Problem, np.ndarray]:
         """Copy the rows at the rising positions, or under the mask, `choose(block)` into memory, in one pass.
 
-        Returns them as a problem on the same ranks, and the numbers that this rank's rows had. Collective.
+        Returns them as a problem on the same ranks, and the numbers that this rank's rows had. It has only the row
+        `labels` that are named, since text takes ten times as long to read as A. Collective.
         """
-        pieces, numbers = [], []
-        for block in self.blocks():
-            chosen = choose(block)
-            positions = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
-            pieces.append(block.row_data(positions))
-            numbers.append(block.first_row + positions)
-            del block
+        pieces, numbers = self._own_copies(choose, labels)
         return self.with_row_data(pieces), np.concatenate(numbers)
 
+    def _own_copies(
+        self, choose: Callable[[Problem], np.ndarray], labels: Sequence[str]
+    ) -> tuple[list[dict[str, Any]], list[np.ndarray]]:
+        """The `row_data` and the numbers of the chosen rows of each block."""
+        pieces, numbers = [], []
+        unwanted = {name: None for name in ROW_LABELS if name not in labels}
+        for block in self.own_blocks():
+            chosen = choose(block)
+            positions = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
+            pieces.append(block.replace(**unwanted).row_data(positions))
+            numbers.append(block.first_row + positions)
+            del block
+        return pieces, numbers
+
     def sample(self, count: float, seed: int = 0) -> tuple[Problem, np.ndarray]:
-        """Copy about `count` rows, each as likely as any other, whatever the number of ranks. Collective."""
+        """Copy about `count` rows, each as likely as any other, whatever the number of ranks. Collective.
+
+        They keep their groups, but not their names.
+        """
         chance = count / max(self.m, 1)
-        return self.copy_rows(lambda block: sampling.evenly(block.first_row, block.m, chance, seed))
+        return self.copy_rows(lambda block: sampling.evenly(block.first_row, block.m, chance, seed), ["group"])
 
     def where(self, choose: Callable[[Problem], np.ndarray], without: tuple[str, ...] = ()) -> Problem:
         """The rows under the mask `choose(block)`, with no copy of A, and `without` weights or labels. Collective."""

@@ -29,6 +29,15 @@ def require_memory(team: Team, needed: float, what: str, remedy: str) -> None:
                 )
 
 
+def has_room(team: Team, needed: float) -> bool:
+    """Whether every rank can allocate its `needed` bytes more. Collective."""
+    try:
+        require_memory(team, needed, what="", remedy="")
+    except InputError:
+        return False
+    return True
+
+
 def total_memory() -> float:
     """The bytes of this machine, or of the container that this process runs in."""
     return min([psutil.virtual_memory().total, *(limit for limit, _ in cgroups.memory_limits())])

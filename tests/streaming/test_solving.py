@@ -6,7 +6,10 @@ import pytest
 import pmaxf
 from benchmarks.decisions import portfolio
 from pmaxf import InputError, Problem
+from pmaxf.feasibility.search.incumbent import Incumbent
+from pmaxf.feasibility.search.own_copy import OwnCopy
 from pmaxf.io.export import feasible_subsystem, write_violated
+from pmaxf.model.run import running
 from tests.mpi import on_ranks
 from tests.oracle import TALL_KINDS, rebuilt, tall_problem
 from tests.streaming.blocks import Blocks, streamed
@@ -49,14 +52,14 @@ def _value_at_risk(comm):
     blocks = Blocks(portfolio(0, 60_000, 4))  # its last row, which alone makes the holdings sum to one, must hold
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("pmaxf.decisions.sampled.condensed_rows", lambda problem: 20_000)
+        patch.setattr("pmaxf.decisions.stages._CHEAP_ENTRIES", 0)  # as for many rows, which would take six stages
         result = pmaxf.tolerate(source := blocks.streamed(comm), 0.1)
-    passes = source.team.sum(blocks.passes)
-    return result.objective, passes, result.history[0].phase, bool(pmaxf.verify(source, result))
+    return result.objective, [step.phase for step in result.history], bool(pmaxf.verify(source, result))
 
 
 def test_tolerate_leaves_its_early_stages_to_a_sample():
-    objective, passes, first_phase, is_verified = on_ranks(2, _value_at_risk)[0]
-    assert is_verified and first_phase == "sample" and passes <= 60
+    objective, phases, is_verified = on_ranks(2, _value_at_risk)[0]
+    assert is_verified and phases[0] == "sample" and "budgets" not in phases and phases.count("stage") <= 3
     assert objective == pytest.approx(pmaxf.tolerate(portfolio(0, 60_000, 4), 0.1).objective, rel=5e-3)
 
 
@@ -72,6 +75,30 @@ def test_all_rows_are_not_loaded_without_room(monkeypatch):
     monkeypatch.setattr("pmaxf.parallel.memory._free_in_process", lambda: 70e6)
     with pytest.raises(InputError, match=r"Iterating on all rows needs .* leave the working set on"):
         pmaxf.solve(source, working_set=False)
+
+
+def _centre_of_many_equalities(comm):
+    source = streamed(Problem(np.ones((30_000, 1)), 0.0, b_upper=0.0), comm)
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(InputError, match="Copying the rows that this needs"):
+        patch.setattr("pmaxf.model.streaming.streamed.SAMPLE_BYTES", 10_000)
+        patch.setattr("pmaxf.parallel.memory._NEGLIGIBLE_BYTES", 0)
+        patch.setattr("pmaxf.parallel.memory._free_in_process", lambda: 1e5 if comm.rank else np.inf)
+        pmaxf.center(source)
+
+
+def test_rows_are_not_copied_without_room_on_any_rank():
+    on_ranks(2, _centre_of_many_equalities)
+
+
+@pytest.mark.parametrize("has_room", [True, False])
+def test_the_search_conditions_its_own_copy_only_if_there_is_room(monkeypatch, has_room):
+    A = np.column_stack([np.ones(500), 1.7e9 + np.arange(500)])
+    problem = Problem(A, np.arange(500) % 7, weight=1.0)
+    monkeypatch.setattr("pmaxf.parallel.memory._NEGLIGIBLE_BYTES", 0)
+    monkeypatch.setattr("pmaxf.parallel.memory._free_in_process", lambda: np.inf if has_room else A.nbytes)
+    with running(problem, "maxf", None, None, {}) as run:
+        shared = Incumbent(problem, run, np.array([2.5, 0.0]))
+        assert (OwnCopy(shared).best is not shared) == has_room
 
 
 def test_a_checkpoint_survives_a_block_that_fails(tmp_path):

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 import pmaxf
 from pmaxf import InputError, Problem
 from pmaxf.cli.main import main
+from pmaxf.io import file_source
 from pmaxf.io.fingerprint import fingerprint
 from pmaxf.model.summary import summarize
 from tests.mpi import on_ranks
@@ -85,7 +86,8 @@ def test_a_sample_kept_from_the_first_pass_is_the_one_that_a_pass_draws(monkeypa
     source = blocks.streamed()
     sample, numbers = source.sample(300)
     assert blocks.passes == 1 and 240 < sample.m < 360
-    assert_same(sample, problem, numbers)
+    assert sample.row_names is None
+    assert_same(sample.replace(row_names=problem.row_names[numbers]), problem, numbers)
     changed = source.map_blocks(lambda block: block.replace(b=block.first_row + np.arange(block.m)))
     assert np.array_equal(changed.sample(300)[0].b, numbers) and blocks.passes == 2
     fewer, their_numbers = changed.replace(weight=2.0).sample(100)
@@ -109,6 +111,20 @@ def test_a_sample_kept_from_the_first_pass_is_the_one_that_a_pass_draws(monkeypa
 def test_a_bad_block_is_named(second, message):
     with pytest.raises(InputError, match=message):
         Problem.from_blocks(lambda k: second() if k else {"A": np.eye(2), "b": 0}, 2)
+
+
+def test_a_file_s_row_names_are_read_only_for_a_message_or_an_export(tmp_path, monkeypatch):
+    pmaxf.write(path := tmp_path / "p.h5", example(m=20_000))
+    with monkeypatch.context() as patch:
+        read = file_source._read_labels
+        patch.setattr(file_source, "_read_labels", lambda header, name, run: {"group": read}[name](header, name, run))
+        source = pmaxf.read(path, stream=True)
+        source.is_small = False
+        assert pmaxf.maxf(source, method="paper").status == "feasible"
+    with h5py.File(path, "a") as file:
+        file["b"][15_000] = np.nan
+    with pytest.raises(InputError, match="r15000"):
+        pmaxf.read(path, stream=True)
 
 
 def test_rows_are_refused_where_memory_is_needed():

@@ -8,30 +8,45 @@ from typing import cast
 
 import numpy as np
 
-from pmaxf.feasibility.counting import SAME_WEIGHT
+from pmaxf.feasibility.counting import is_at_most
 from pmaxf.feasibility.gathering import best_of_ranks, gathered
 from pmaxf.feasibility.search.incumbent import Incumbent
 from pmaxf.ipm.conditioning import Conditioned, has_distant_origin
-from pmaxf.parallel.memory import MOST_COPIED_ENTRIES
+from pmaxf.parallel.memory import MOST_COPIED_ENTRIES, has_room
+
+_BYTES_PER_ROW = 100  # a copy's limits and weights, and the vectors of its incumbent
 
 
 class OwnCopy:
-    """`best` is the moves' incumbent. It is the `shared` one itself if there is no need for another. Collective."""
+    """`best` is the moves' incumbent. Collective.
+
+    It is the `shared` one itself if there is no need for another, or no memory.
+    """
 
     def __init__(self, shared: Incumbent) -> None:
-        self._shared, self._conditioned, problem, x = shared, None, shared.problem, shared.x
-        if problem.team.size > 1 and problem.entries <= MOST_COPIED_ENTRIES:
-            self.best = Incumbent(gathered(problem), shared.run, x)
-        else:
-            self.best = shared
+        self._shared = self.best = shared
+        self._conditioned: Conditioned | None = None
+        problem, team = shared.problem, shared.problem.team
+        if team.size > 1:
+            # Gathering holds the pieces and their join at once.
+            gathered_bytes = (2 * problem.row_bytes + _BYTES_PER_ROW) * problem.m
+            if problem.entries > MOST_COPIED_ENTRIES or not has_room(team, gathered_bytes):
+                return
+            self.best = Incumbent(gathered(problem), shared.run, shared.x)
+        # Conditioning makes up to two float64 copies of A, on every rank.
+        conditioned_bytes = 2 * (8 + 4 * problem.is_sparse) * problem.entries + _BYTES_PER_ROW * problem.m
+        if has_room(team, conditioned_bytes):
+            self._condition(shared.x)
+
+    def _condition(self, x: np.ndarray) -> None:
         problem, units = self.best.problem, self.best.units
-        if problem.team.size == 1:
-            conditioned = Conditioned(problem, units, x if has_distant_origin(problem, units, x) else None)
-            if conditioned.problem is not problem:
-                best = Incumbent(conditioned.problem, shared.run, cast(np.ndarray, conditioned.convert(x)))
-                # Rows that x met only within their tolerance would fail there, and pass for conflicts.
-                if best.weight <= self.best.weight * (1 + SAME_WEIGHT):
-                    self.best, self._conditioned = best, conditioned
+        conditioned = Conditioned(problem, units, x if has_distant_origin(problem, units, x) else None)
+        if conditioned.problem is problem:
+            return
+        best = Incumbent(conditioned.problem, self._shared.run, cast(np.ndarray, conditioned.convert(x)))
+        # Rows that x met only within their tolerance would fail in the new variables, and pass for conflicts.
+        if is_at_most(best.weight, self.best.weight):
+            self.best, self._conditioned = best, conditioned
 
     def convert(self, x: np.ndarray) -> np.ndarray:
         """The user's x in the copy's variables."""
@@ -45,7 +60,7 @@ class OwnCopy:
         if mine is shared:
             return
         shared.bound = mine.bound = team.max(max(shared.bound, mine.bound))
-        if team.min(mine.weight) < shared.weight * (1 - SAME_WEIGHT):
+        if not is_at_most(shared.weight, team.min(mine.weight)):
             x = mine.x if self._conditioned is None else self._conditioned.point(mine.x)
             shared.offer_start(best_of_ranks(team, mine.weight, x))
         if shared.weight < mine.weight or mine.weight == np.inf:

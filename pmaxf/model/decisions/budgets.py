@@ -91,7 +91,7 @@ class Budgets:
 
     def index_of(self, block: Problem) -> np.ndarray:
         """`index` for any rows in memory that have the weights and groups of this problem."""
-        index = np.zeros(block.m, np.intp)
+        index = np.zeros(block.local_rows, np.intp)
         if isinstance(self.share, dict):
             position = {label: at for at, label in enumerate(self.labels)}
             labels, codes = ([None], index) if block.group is None else factorize(block.group)

@@ -14,6 +14,7 @@ import xxhash
 from pmaxf.errors import InputError
 from pmaxf.model import arrays
 from pmaxf.model.problem import ROW_DEFAULTS, ROW_LABELS, Problem
+from pmaxf.model.streaming.schema import Schema
 from pmaxf.model.streaming.sources import BlockSource
 from pmaxf.parallel.signals import raise_if_stop_is_overdue
 
@@ -37,16 +38,20 @@ class BlockReader:
         self.source = source
         self.heights: list[int] = []
         """The number of rows in each block."""
+        self.schema: Schema | None = None
+        """What the blocks have in common, if there are any."""
         self.pass_seconds: list[float] = []
         """How long each finished pass took, with the work that was done on its blocks."""
         self._checksums: dict[int, int] = {}
 
     def first_pass(self, columns: Mapping[str, Any]) -> Iterator[tuple[int, Problem]]:
-        """Each block's number, and the block as a problem of its own with this column data."""
+        """Each block's number, and the block as a problem of its own with this column data. It sets `schema`."""
         for number, given in self._numbered():
-            labels = {name: given[name]() for name in ROW_LABELS if callable(given.get(name))}
+            group = _fetch_labels(given, "group")  # names stay unread, as only a message or an export needs them
             with self._naming(number):
-                block = Problem(**{"b": None, **given, **labels, **columns})
+                block = Problem(**{"b": None, **given, "group": group, **columns})
+            has_names = given.get("row_names") is not None or arrays.frame_labels(given["A"], "index") is not None
+            self.schema = Schema.of([self.schema, Schema.of_block(block, self.source.label(number), has_names)])
             self.heights.append(block.m)
             if not self.source.notices_changes:
                 self._checksums[number] = _checksum(block.A, {name: getattr(block, name) for name in ROW_DEFAULTS})

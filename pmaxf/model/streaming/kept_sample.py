@@ -52,7 +52,7 @@ class KeptSample:
         first_place = number * _PLACES_PER_BLOCK
         positions = sampling.evenly(first_place, block.m, self.chance, _SEED)
         if len(positions):
-            self._drawn.append(_Drawn(first_place + positions, block.row_data(positions)))
+            self._drawn.append(_Drawn(first_place + positions, block.replace(row_names=None).row_data(positions)))
         if self._bytes_seen > _GROWTH_BETWEEN_THINNINGS * self._bytes_seen_when_thinned:
             self.thin()
 

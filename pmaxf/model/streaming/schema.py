@@ -17,7 +17,7 @@ _IN_EVERY_BLOCK_OR_NONE = ("weight", *ROW_LABELS)  # these have no default that 
 
 @dataclass(frozen=True)
 class Schema:
-    """The columns and keywords of some blocks. They may be stored in different ways, and the widest way counts."""
+    """The columns and keywords of some blocks. If they are stored in several ways, it has the most general."""
 
     label: str
     """How a message names the first of these blocks."""
@@ -30,9 +30,12 @@ class Schema:
     """The row vectors and labels that were given."""
 
     @staticmethod
-    def of_block(block: Problem, label: str) -> Schema:
-        labels = {name for name in ROW_LABELS if getattr(block, name) is not None}
-        keywords = {name: getattr(block, name).dtype for name in block.given.intersection(ROW_DEFAULTS) | labels}
+    def of_block(block: Problem, label: str, has_row_names: bool) -> Schema:
+        keywords = {name: getattr(block, name).dtype for name in ROW_DEFAULTS if name in block.given}
+        if has_row_names:
+            keywords["row_names"] = np.dtype(np.dtypes.StringDType())
+        if block.group is not None:
+            keywords["group"] = block.group.dtype
         return Schema(label, block.m > 0, block.n, block.column_names, block.is_sparse, block.dtype, keywords)
 
     @staticmethod
@@ -42,8 +45,12 @@ class Schema:
         shared, *others = [schema for schema in present if schema.has_rows] or present[:1]
         for other in others:
             shared._check(other)
-            dtype, keywords = np.result_type(shared.dtype, other.dtype), other.keywords | shared.keywords
-            shared = replace(shared, dtype=dtype, keywords=keywords, is_sparse=shared.is_sparse or other.is_sparse)
+            shared = replace(
+                shared,
+                is_sparse=shared.is_sparse or other.is_sparse,
+                dtype=np.result_type(shared.dtype, other.dtype),
+                keywords=other.keywords | shared.keywords,
+            )
         return shared
 
     def no_rows(self) -> dict[str, Any]:
@@ -58,9 +65,8 @@ class Schema:
         if not np.array_equal(other.column_names, self.column_names):  # type: ignore[arg-type]
             raise InputError(f"{both} name or order their columns differently; give them the same columns.")
         for name in _IN_EVERY_BLOCK_OR_NONE:
-            is_text = [schema.keywords[name].kind == "T" for schema in (self, other) if name in schema.keywords]
-            if len(is_text) == 1:
+            if (name in self.keywords) != (name in other.keywords):
                 has, lacks = (self, other) if name in self.keywords else (other, self)
                 raise InputError(f"{has.label} has {name} and {lacks.label} has none; give it to all or to none.")
-            if len(set(is_text)) > 1:
+            if name in self.keywords and (self.keywords[name].kind == "T") != (other.keywords[name].kind == "T"):
                 raise InputError(f"{both} mix numbers and text in {name}; use one kind of label.")

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import copy
 import numbers
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,13 +62,11 @@ def from_function(block: Callable[[int], Mapping[str, Any]], count: int, keyword
 
 def held_in_memory(source: BlockSource, team: Team, columns: Mapping[str, Any], local_rows: int) -> Problem:
     """The rows of a source, of which this rank has so many, read once and kept. Collective."""
-    schema = None
-    joined = JoinedRows(local_rows)
+    reader, joined = BlockReader(source), JoinedRows(local_rows)
     with use_threads(core_share(team)), team.together():
-        for number, block in BlockReader(source).first_pass(columns):
-            schema = Schema.of([schema, Schema.of_block(block, source.label(number))])
+        for _, block in reader.first_pass(columns):
             joined.add(block)
-    schema = Schema.of(team.allgather(schema))
+    schema = Schema.of(team.allgather(reader.schema))
     no_rows = Problem(**schema.no_rows(), **columns, comm=team)
     return no_rows.with_row_data([joined.row_data(no_rows)])
 
@@ -93,10 +91,10 @@ class StreamedProblem(Problem):
         # Each rank has room for twice its share of the sample, in case its blocks are larger than the others'.
         kept = KeptSample(source.numbers, most_bytes=SAMPLE_BYTES * min(1.0, 2 / team.size))
         with use_threads(core_share(team)), team.together():
-            schema, totals, self.known_summary = self._first_pass(columns, kept)
+            totals, self.known_summary = self._first_pass(columns, kept)
         self._kept: _Kept | None = _Kept(kept, team.min(kept.chance), changes_made=0)
 
-        schema = Schema.of(team.allgather(schema))
+        schema = Schema.of(team.allgather(self._reader.schema))
         columns = {**columns, "column_names": schema.column_names}
         self._no_rows = Problem(**schema.no_rows(), **columns)
         on_all_ranks = Problem(**schema.no_rows(), **columns, comm=team)  # which checks that they agree on the columns
@@ -222,10 +220,30 @@ class StreamedProblem(Problem):
             kept = self._sampled_by_a_pass(chance, starts)
             self._kept = self._kept or kept
         block_numbers, positions, pieces = kept.sample.draw(chance)
-        sample = self.with_row_data([self._no_rows.row_data(np.empty(0, np.int64)), *pieces])
+        no_rows = self._no_rows.replace(row_names=None).row_data(np.empty(0, np.int64))
+        sample = self.with_row_data([no_rows, *pieces])
         for change in self._changes[kept.changes_made :]:
             sample = sample.map_blocks(change)
         return sample, starts[block_numbers - self._reader.source.numbers.start] + positions
+
+    def _own_copies(
+        self, choose: Callable[[Problem], np.ndarray], labels: Sequence[str]
+    ) -> tuple[list[dict[str, Any]], list[np.ndarray]]:
+        """How many rows will be chosen is not known, so the memory is checked as they come."""
+        held = checked = 0.0
+
+        def choose_within_memory(block: Problem) -> np.ndarray:
+            nonlocal held, checked
+            chosen = choose(block)
+            held += block.row_bytes * (np.count_nonzero(chosen) if chosen.dtype == bool else len(chosen))
+            if held > checked + SAMPLE_BYTES:
+                checked = held
+                purpose = f"Copying the rows that this needs, from the first {block.first_row + block.m:,},"
+                require_memory(Team(), held + 2 * SAMPLE_BYTES, purpose, "Use more nodes.")  # joining copies them again
+            return chosen
+
+        with self.team.together():
+            return super()._own_copies(choose_within_memory, labels)
 
     def _sampled_by_a_pass(self, chance: float, starts: np.ndarray) -> _Kept:
         """`starts` holds the first row of each of the source's blocks."""
@@ -237,19 +255,16 @@ class StreamedProblem(Problem):
                 sample.add(number_at[block.first_row], block)
         return _Kept(sample, chance, changes_made=len(self._changes))
 
-    def _first_pass(
-        self, columns: Mapping[str, Any], kept: KeptSample
-    ) -> tuple[Schema | None, Totals | None, RowSummary]:
-        schema, totals, summary = None, None, RowSummary.of_no_rows()
+    def _first_pass(self, columns: Mapping[str, Any], kept: KeptSample) -> tuple[Totals | None, RowSummary]:
+        totals, summary = None, RowSummary.of_no_rows()
         for number, block in self._reader.first_pass(columns):
-            schema = Schema.of([schema, Schema.of_block(block, self._reader.source.label(number))])
             if block.m:
                 totals = block.totals if totals is None else Totals.of([totals, block.totals])
                 summary = RowSummary.of([summary, RowSummary.of_block(block)])
                 kept.add(number, block)
             del block  # so that two large blocks are not held at once
         kept.thin()
-        return schema, totals, summary
+        return totals, summary
 
     def _changed(self, change: Change) -> StreamedProblem:
         changed = copy.copy(self)
