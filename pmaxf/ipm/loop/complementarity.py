@@ -3,15 +3,20 @@
 Each kink has two pairs, held as arrays of shape (2, kinks): its surplus with y − low, and its violation with high − y.
 `slack` holds the first of each pair and `room` the second. A pair that does not exist has slack 0 and room ∞,
 which makes it vanish from every formula. `aim` is the product that a step should give each pair.
+
+A step dy adds to the first room and takes from the second, so `1 - 2 * side` is the sign with which it enters.
 """
 
 import numpy as np
 
 from pmaxf.parallel.compiled import kernel
 
+_LEAST_PRODUCT, _MOST_PRODUCT = 0.1, 10.0  # in μ: Gondzio's range for a pair that is well centred
+
 
 @kernel
 def diagonal(slack: np.ndarray, room: np.ndarray) -> np.ndarray:
+    """θ of the Newton system."""
     theta = np.empty(slack.shape[1])
     for k in range(len(theta)):
         theta[k] = slack[0, k] / room[0, k] + slack[1, k] / room[1, k]
@@ -20,6 +25,7 @@ def diagonal(slack: np.ndarray, room: np.ndarray) -> np.ndarray:
 
 @kernel
 def right_side(deficit: np.ndarray, room: np.ndarray, aim: np.ndarray) -> np.ndarray:
+    """g of the Newton system."""
     g = np.empty(len(deficit))
     for k in range(len(g)):
         g[k] = deficit[k] + aim[0, k] / room[0, k] - aim[1, k] / room[1, k]
@@ -81,7 +87,8 @@ def recentred_aim(
     for side in range(2):
         for k in range(len(dy)):
             product = (slack[side, k] + primal * change[side, k]) * (room[side, k] + (1 - 2 * side) * dual * dy[k])
-            correction = max(min(max(product, 0.1 * mu), 10 * mu) - product, -10 * mu)
+            centred = min(max(product, _LEAST_PRODUCT * mu), _MOST_PRODUCT * mu)
+            correction = max(centred - product, -_MOST_PRODUCT * mu)  # a huge product must not dominate the step
             better[side, k] = aim[side, k] + (correction if room[side, k] < np.inf else 0.0)
     return better
 
@@ -98,7 +105,10 @@ def advance(
 
 @kernel
 def duals(room: np.ndarray, low: np.ndarray, high: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
-    """y, measured from its nearer end. Adding up steps would lose a y that is tiny beside its range."""
+    """y, measured from its nearer end. Adding up steps would lose a y that is tiny beside its range.
+
+    The dual of a hard equality has no end, and is taken from `otherwise`.
+    """
     y = np.empty(len(low))
     for k in range(len(y)):
         y[k] = low[k] + room[0, k] if room[0, k] < room[1, k] else high[k] - room[1, k]
@@ -124,12 +134,12 @@ def assess(
     cost = near_cost = gap = products = violation = residual = 0.0
     for k in range(len(y)):
         missed = abs(deficit[k])
-        side = 1 if deficit[k] > 0 else 0
+        side = 1 if deficit[k] > 0 else 0  # at an optimum, this pair has no room
         if room[side, k] < np.inf:
             cost += deficit[k] * (high[k] if side else low[k])
             near_cost += min(missed, far) * abs(high[k] if side else low[k])
             gap += missed * room[side, k]
-        else:
+        else:  # a hard kink is violated
             gap += missed * abs(y[k])
             violation = max(violation, missed / size[k])
         for pair in range(2):

@@ -1,4 +1,7 @@
-"""The interior-point loop: Mehrotra's predictor and corrector, with Gondzio's centrality correctors."""
+"""The interior-point loop: Mehrotra's (1992) predictor and corrector, with Gondzio's (1996) centrality correctors.
+
+It sees no matrix and no rank. Its `optimal` is only a claim, which `all_rows` goes on to test on the user's data.
+"""
 
 import dataclasses
 import math
@@ -22,9 +25,9 @@ _LEAST_FRACTION, _MOST_FRACTION = 0.99, 0.9999  # of the step to the boundary; i
 _FINEST_GAP = 1e-9  # a relative gap this small meets any `Effort.objective_error`, which might be below rounding
 _FEASIBLE_SHARE = 1e-3  # of the residual allowed: with no objective, a point this feasible ends the run at once
 _PROGRESS = 0.7  # an error has made progress if it falls below this share of its earlier low
-# Once μ has fallen by this factor beyond what the gap asks for, rounding decides, and so few iterations make a stall.
+# Once μ is this share of what the gap asks for, only rounding is left, and this many idle iterations are a stall.
 _SPENT_MU, _SPENT_PATIENCE = 1e-12, 4
-_DIVERGED = 1e30  # the size of x
+_DIVERGED = 1e30  # in units: an x of this size will not come back
 
 
 @dataclass(frozen=True)
@@ -37,9 +40,11 @@ class Effort:
     objective_error: float = np.inf
     """A further limit on the gap, in the objective's own units."""
     regularisation: float = 1e-12
+    """The first ρ of `regularised`."""
     gain: float = np.inf
     """How far the objective is expected to fall from the start."""
     pivoting: bool = False
+    """Whether to use the slower factorisation that pivots."""
     growth: float = np.inf
     """How many times its first size x may become. The run then ends there, which shows where it was heading."""
     patience: int = 15
@@ -59,12 +64,8 @@ def interior_point(
     """Iterate on all of a problem's rows and return the best point. `inaccurate` means a stall. Collective."""
     with Kinks(problem, units, run, effort.pivoting) as kinks:
         form = Formulation(kinks, units, effort.regularisation)
-        point = starting_point(
-            kinks,
-            units.least_cost / units.cost,
-            None if start is None else kinks.scale(start),
-            effort.gain / units.cost,
-        )
+        start = None if start is None else kinks.scale(start)
+        point = starting_point(kinks, units.least_cost / units.cost, start, effort.gain / units.cost)
         if point is None:
             return Solution(Status.INACCURATE, kinks.unscale(np.zeros(problem.n)))
         effort = dataclasses.replace(effort, objective_error=effort.objective_error / units.cost)
@@ -83,7 +84,7 @@ def interior_point(
                 dual_residual=measure.dual,
                 gap=measure.gap,
             )
-            if has_no_cost and measure.cost == 0 and measure.primal <= _FEASIBLE_SHARE * effort.residual:
+            if has_no_cost and measure.violation_cost == 0 and measure.primal <= _FEASIBLE_SHARE * effort.residual:
                 return Solution(Status.OPTIMAL, kinks.unscale(point.x), *kinks.unscale_duals(0 * point.y))
             if measure.x_size > effort.growth * (1 + history[0].x_size):
                 return Solution(Status.INACCURATE, kinks.unscale(point.x))
@@ -94,13 +95,13 @@ def interior_point(
                     status = Status.INACCURATE
                     break
             with run.phase("step"):
-                step = _step(form, point, measure.mu)
-                point = form.advance(point, step, fraction=min(max(_LEAST_FRACTION, 1 - measure.gap), _MOST_FRACTION))
+                fraction = min(max(_LEAST_FRACTION, 1 - measure.gap), _MOST_FRACTION)
+                point = form.advance(point, _step(form, point, measure.mu), fraction)
         return Solution(status, kinks.unscale(best.x), *kinks.unscale_duals(best.y))
 
 
 def _step(form: Formulation, point: Point, mu: float) -> Direction:
-    predictor = form.direction(point)
+    predictor = form.predictor(point)
     sigma = min(form.mu_after(point, predictor) / mu, 1.0) ** 3 if mu > 0 else 0.0  # Mehrotra's rule
     step = form.corrector(point, predictor, sigma * mu)
     for _ in range(_MOST_CORRECTORS):
@@ -126,11 +127,8 @@ def _stop_reason(history: list[Measure], effort: Effort, run: Run) -> Status | N
     if not math.isfinite(last.gap + last.mu + last.dual) or last.x_size > _DIVERGED:
         return Status.INACCURATE
     is_mu_spent = last.mu < _SPENT_MU * effort.gap * history[0].mu
-    if _has_stalled(history, effort, effort.patience) or (
-        is_mu_spent and _has_stalled(history, effort, _SPENT_PATIENCE)
-    ):
-        return Status.INACCURATE
-    return None
+    patience = min(effort.patience, _SPENT_PATIENCE) if is_mu_spent else effort.patience
+    return Status.INACCURATE if _has_stalled(history, effort, patience) else None
 
 
 def _has_stalled(history: list[Measure], effort: Effort, patience: int) -> bool:

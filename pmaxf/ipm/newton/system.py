@@ -13,6 +13,12 @@ class Stability(Enum):
     WITHOUT_EQUALITIES = auto()
     NEEDS_MARGIN = auto()
 
+    def needs_margin(self, is_equality: np.ndarray) -> np.ndarray:
+        """A mask of the rows that need one."""
+        if self == Stability.WITHOUT_EQUALITIES:
+            return is_equality
+        return np.full(len(is_equality), self == Stability.NEEDS_MARGIN)
+
 
 class NewtonSystem(Protocol):
     """diag(h)·dx − Aᵀdy = f and A·dx + diag(θ)·dy = g, for positive h and θ. Every call is collective.
