@@ -11,7 +11,7 @@ import numpy as np
 
 from pmaxf.feasibility.maxf import judged_by_bound, most_feasible
 from pmaxf.feasibility.search.effort import time_share
-from pmaxf.ipm.driver import optimize, quick_units
+from pmaxf.ipm.driver import optimize, units_of
 from pmaxf.ipm.solution import Solution
 from pmaxf.model.checks import optimality
 from pmaxf.model.checks.violation import violated_rows
@@ -54,7 +54,7 @@ def repair(
         if fewest.status == Status.INFEASIBLE:
             return _report(problem, stated, run, fewest, None, details)
         elastic = only_relaxing(stated, violated_rows(stated, fewest.x, run.settings.tolerance))
-        units = quick_units(elastic, run)
+        units = units_of(elastic, run)
         with run.phase("relax"), run.quietly():
             least = optimize(elastic, run, fewest.x, units)
         if least.status == Status.OPTIMAL:

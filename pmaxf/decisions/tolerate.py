@@ -12,7 +12,7 @@ from pmaxf.feasibility.maxf import most_feasible
 from pmaxf.feasibility.search.condensed import is_too_tall
 from pmaxf.feasibility.search.effort import time_share
 from pmaxf.ipm import certificates
-from pmaxf.ipm.driver import minimiser, quick_units
+from pmaxf.ipm.driver import minimiser, units_of
 from pmaxf.model.decisions.budgets import Budgets, checked_share
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Result, Status
@@ -79,7 +79,7 @@ def _search_with_maxf(stages: Stages) -> float | None:
         if (least_excess := bound - per_weight @ budgets.allowance) > _LEAST_PROVED_EXCESS and stages.best.excess:
             # The certificate shows that the rows conflict; the bound shows by how many.
             strict, tolerance = budgets.weighed(np.full(len(budgets), np.inf)), run.settings.tolerance
-            proof = certificates.least_infeasible(strict, quick_units(strict, run), tolerance, minimiser(run))
+            proof = certificates.least_infeasible(strict, units_of(strict, run), tolerance, minimiser(run))
             if proof.status == Status.INFEASIBLE:
                 stages.proof = proof
                 return float(least_excess)

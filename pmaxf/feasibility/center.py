@@ -9,7 +9,7 @@ from pmaxf.feasibility.barrier.relative_interior import move_inside
 from pmaxf.feasibility.barrier.streamed_centre import streamed_centre
 from pmaxf.ipm import certificates
 from pmaxf.ipm.conditioning import Conditioned
-from pmaxf.ipm.driver import minimiser, optimize, quick_units
+from pmaxf.ipm.driver import minimiser, optimize, units_of
 from pmaxf.ipm.solution import Solution
 from pmaxf.model.checks import centrality, limits, primal
 from pmaxf.model.checks.violation import shortfall
@@ -38,7 +38,7 @@ def center(
     """
     with running(problem, "center", callback, resume, settings) as run:
         region = centrality.region(loaded_if_small(problem))
-        units = quick_units(region, run)
+        units = units_of(region, run)
         found = (_streamed if region.is_streamed else _centre)(region, units, run, checked_start(problem, start))
         with run.phase("check"):
             x, status, tolerance = found.x, found.status, run.settings.tolerance * found.zoom
@@ -56,7 +56,7 @@ def center(
 
 
 def _streamed(region: Problem, units: Units, run: Run, start: np.ndarray | None) -> Solution:
-    found = streamed_centre(region, units, run, lambda rows: _centre(rows, quick_units(rows, run), run, start))
+    found = streamed_centre(region, units, run, lambda rows: _centre(rows, units_of(rows, run), run, start))
     if found.status != Status.OPTIMAL:
         return found
     with run.phase("check"):
@@ -77,7 +77,6 @@ def _centre(region: Problem, units: Units, run: Run, start: np.ndarray | None) -
     with run.phase("presolve"):
         local = Conditioned(region, units, x if _has_tiny_slacks(region, units, x, activity) else None)
         u = local.convert(x)
-        assert u is not None
     with run.phase("interior"):
         activity = activity if local.problem is region else local.problem.rows.dot(u)
         inside = move_inside(local.problem, local.units, run, u, activity, np.zeros(region.n))

@@ -30,7 +30,7 @@ def best_multiple(problem: Problem, x: np.ndarray) -> np.ndarray:
     starts, ends = _multiples_within(activity, problem.b, problem.b_upper)
     bound_starts, bound_ends = _multiples_within(x, problem.lower, problem.upper)
     kept = ~violated & (weight > 0)
-    size = np.abs(x / natural_units(problem, quick=True).column).max()
+    size = np.abs(x / natural_units(problem).column).max()
     low = team.max(max(starts[kept].max(initial=1 / _FARTHEST), bound_starts.max()))
     high = team.min(min(ends[kept].min(initial=_FARTHEST / max(size, 1 / _FARTHEST)), bound_ends.min()))
     if not low < high:
@@ -71,7 +71,7 @@ class _Centring:
     """A point that only ever moves to one that keeps all its rows."""
 
     def __init__(self, problem: Problem, run: Run, x: np.ndarray) -> None:
-        self._problem, self._run, self.units = problem, run, natural_units(problem, quick=True)
+        self._problem, self._run, self.units = problem, run, natural_units(problem)
         radius = problem.team.broadcast(max(_RADIUS, float(np.linalg.norm(x / self.units.column))))
         is_open = np.isinf(problem.lower) | np.isinf(problem.upper)
         self._proximal = is_open * max(problem.m, problem.n) / (radius * self.units.column) ** 2

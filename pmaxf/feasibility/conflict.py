@@ -61,7 +61,7 @@ def conflict(
     with running(problem, "conflict", callback, resume, settings) as run:
         problem = problem.in_memory("Finding a conflict")
         strict = problem.without_objective(np.inf).replace(weight=np.inf)
-        units, (block,) = natural_units(strict, quick=True), strict.blocks()
+        units, (block,) = natural_units(strict), strict.blocks()
         # Lists of (row numbers, multipliers), the same on all ranks, as a checkpoint stores them.
         found = list(run.state.get("conflicts", []))
         y = np.zeros(strict.local_rows)
@@ -81,7 +81,7 @@ def conflict(
         status = Status.INFEASIBLE if found and latest.status == Status.FEASIBLE else latest.status
         fields: dict[str, Any] = {"x": latest.x, "objective": 0.0 if status == Status.FEASIBLE else np.nan}
         if found:
-            fields |= {"objective": np.inf, "certificate": y, "z": proofs.farkas_residual(strict, y)[0]}
+            fields |= {"objective": np.inf, "certificate": y, "z": proofs.farkas_multipliers(strict, y)}
         if all_disjoint:
             # After a stop, the last entry is the unfinished one, which may be empty.
             unfinished: list[list[int]] = [[]] * (not status.is_answer and latest.y is None)
@@ -103,7 +103,7 @@ def conflicts(problem: Problem, *, callback: Callback | None = None, **settings:
         if union.certificate is not None and numbers:
             y, rows = np.zeros(problem.local_rows), own - problem.first_row
             y[rows] = union.certificate[rows]
-            z = proofs.farkas_residual(strict.subset(rows), y[rows])[0]
+            z = proofs.farkas_multipliers(strict.subset(rows), y[rows])
         listing = {"violated": own, "n_violated": len(numbers), "certificate": y, "z": z}
         results.append(union.restated(status=status, details={}, **listing))
     return results
@@ -126,7 +126,7 @@ def _next_conflict(problem: Problem, units: Units, run: Run, last: _Found | None
         origin = grid * np.round(x / grid)
         moved = moved_to(problem, units, origin)
         start = np.clip(x - origin, moved.lower, moved.upper)
-        found = _reduce(moved, natural_units(moved, quick=True), run, start, y)
+        found = _reduce(moved, natural_units(moved), run, start, y)
         x, tolerance = np.clip(origin + found.x, problem.lower, problem.upper), run.settings.tolerance
         if found.y is None or proofs.farkas_proof(problem, units, found.y).holds(tolerance, may_be_faint=True):
             return _Found(found.status, x, found.y)

@@ -121,10 +121,7 @@ def _surely_keeps_hard_rows(problem: Problem, run: Run, x: np.ndarray) -> bool:
     """The centre of a vast box can be so far out that rounding leaves a hard row in doubt, which `verify` rejects."""
     if problem.is_streamed or problem.team.all(np.all(problem.weights(1.0) < np.inf)):
         return True
-    return (
-        primal.primal_error(problem, natural_units(problem, quick=True), x, problem.rows.dot(x))
-        <= run.settings.tolerance
-    )
+    return primal.primal_error(problem, natural_units(problem), x, problem.rows.dot(x)) <= run.settings.tolerance
 
 
 def _elastic_optimum(problem: Problem, run: Run, start: np.ndarray | None) -> Solution:
@@ -141,7 +138,7 @@ def _nearest_allowed(problem: Problem, run: Run, x: np.ndarray) -> Solution:
     """The point nearest to x that keeps the hard rows."""
     if count_violated(problem, x, run.settings.tolerance).weight < np.inf:
         return Solution(Status.FEASIBLE, x)
-    q = 1 / natural_units(problem, quick=True).column ** 2
+    q = 1 / natural_units(problem).column ** 2
     hard = problem.map_blocks(lambda block: block.replace(weight=np.where(np.isinf(block.weights(1.0)), np.inf, 0.0)))
     with run.quietly():
         return optimize(hard.replace(c=-q * x, q=q), run, x)
@@ -150,9 +147,7 @@ def _nearest_allowed(problem: Problem, run: Run, x: np.ndarray) -> Solution:
 def _certified_bound(problem: Problem, run: Run, elastic: Solution) -> float:
     """The least weight among the rows that the elastic LP's duals name, if they prove that those rows conflict."""
     y, strict = elastic.y, problem.replace(weight=np.inf)
-    if y is None or not proofs.farkas_proof(strict, natural_units(problem, quick=True), y).holds(
-        run.settings.tolerance
-    ):
+    if y is None or not proofs.farkas_proof(strict, natural_units(problem), y).holds(run.settings.tolerance):
         return 0.0
     named = (block.weights(1.0).min(where=block.part_of(y) != 0, initial=np.inf) for block in problem.blocks())
     least = problem.team.min(float(min(named, default=np.inf)))
@@ -161,7 +156,7 @@ def _certified_bound(problem: Problem, run: Run, elastic: Solution) -> float:
 
 def _without_residues(problem: Problem, run: Run, x: np.ndarray) -> np.ndarray:
     """x, with entries that are nearly zero or at a bound made exactly so if that satisfies more weight."""
-    points = list(snapped_points(problem, x, natural_units(problem, quick=True).column))
+    points = list(snapped_points(problem, x, natural_units(problem).column))
     if len(points) == 1 or (problem.is_streamed and run.should_stop()):
         return points[0]
     return points[np.argmin([count.weight for count in count_each(problem, points, run.settings.tolerance)])]

@@ -85,7 +85,7 @@ def _bounds_in_conflict(problem: Problem, rows: list[dict[str, Any]]) -> list[di
     places = np.array([row["row"] for row in rows]) - problem.first_row
     is_own = (places >= 0) & (places < problem.local_rows)
     y = np.array([row["multiplier"] for row in rows])
-    z = proofs.farkas_residual(problem.subset(places[is_own]), y[is_own])[0]
+    z = proofs.farkas_multipliers(problem.subset(places[is_own]), y[is_own])
     return [
         {
             "column": column,

@@ -3,7 +3,8 @@
 The normal equations square the condition number, so nearly dependent columns, such as a timestamp beside an intercept,
 are replaced by what they add to the free columns (see `model.dependence`). Other columns stay as they are, so a
 sparse matrix stays sparse. Redundant free columns are emptied, and x comes back with the least norm along them.
-Where all the limits lie far from zero, as times in Unix seconds do, the origin is moved among them.
+Where all the limits lie far from zero, as times in Unix seconds do, the origin is moved among them: to the point of a
+first solve, or for `center` to a feasible one.
 """
 
 from dataclasses import replace
@@ -17,7 +18,6 @@ from pmaxf.model.checks.limits import ROW_ROUNDING, TINY_SLACK
 from pmaxf.model.checks.optimality import objective_at
 from pmaxf.model.checks.violation import shortfall
 from pmaxf.model.dependence import Dependence, find_dependence
-from pmaxf.model.equilibration import is_well_connected
 from pmaxf.model.problem import Problem
 from pmaxf.model.units import Units, natural_units
 from pmaxf.rows.compensated import exact_residual
@@ -25,33 +25,39 @@ from pmaxf.rows.matrix import stack
 
 _FAR = 1e5  # in units: a variable with no nearer bound counts as free
 _COST_ROUNDING = 1e-10  # of its terms: a smaller cost along a redundant column is an error in c, not a ray
-_SAMPLED_ROWS, _SAMPLED_ROWS_PER_COLUMN = 500, 5
-_NOISE, _MOST_NOISE = 1e-10, 1e-8  # in units and in the limit's own: what a solver leaves of a distance of zero
-_MOST_EXACT_COLUMNS = 30  # more are left to BLAS
-_TINY_SHARE = 0.9  # of the limits: an optimum is seldom this degenerate
+_BOXED_FREEDOM = 0.5  # beside 1 for a variable with no bound, which is thus the first to be mixed into others
+_SAMPLED_ROWS, _SAMPLED_ROWS_PER_COLUMN = 500, 5  # for a first look, which is repeated on all rows if it finds anything
+_MOST_EXACT_COLUMNS = 30  # each new column that is summed exactly takes a pass; more are left to BLAS
+_NOISE, _MOST_NOISE = 1e-10, 1e-8  # what a solver leaves of a distance of zero: in units, and in the user's scale
+_TINY_SHARE = 0.9  # of the limits must pass near x to show a distant origin, since an optimum is seldom so degenerate
 
 
 class Conditioned:
-    """`problem` and `units` are in the variables u. Collective, given the stated problem's quick units.
+    """`problem` and `units` are in the variables u. Collective, given the stated problem's units.
 
-    The distant bounds of variables that the basis mixes become the last rows of the last rank.
+    A variable with only distant bounds counts as free. If the basis mixes it with others, its bounds become a row, at
+    the end of the last rank's.
     """
 
     def __init__(self, problem: Problem, units: Units, origin: np.ndarray | None = None) -> None:
-        self._stated, self._origin, self._unit = problem, 0.0 if origin is None else origin, units.column
+        self._stated, self._unit = problem, units.column
+        self._origin = 0.0 if origin is None else origin
         self._basis: sp.csc_array | None = None
         if origin is not None:
-            units = natural_units(problem := moved_to(problem, units, origin), quick=True)
+            problem = moved_to(problem, units, origin)
+            units = natural_units(problem)
         far = _FAR * units.column
         is_free = (problem.lower < -far) & (problem.upper > far) & (problem.q == 0)
         found = _dependence(problem, units, is_free)
-        self.problem = problem if found is None else self._rotated(problem, found)
-        self.units = natural_units(self.problem) if found is not None or is_well_connected(problem) else units
+        if found is not None:
+            problem = self._in_new_basis(problem, found)
+            units = natural_units(problem)
+        self.problem, self.units = problem, units
 
-    def convert(self, x: np.ndarray | None) -> np.ndarray | None:
+    def convert(self, x: np.ndarray) -> np.ndarray:
         """The u of a point x. Collective."""
-        if x is None or self._basis is None:
-            return None if x is None else x - self._origin
+        if self._basis is None:
+            return x - self._origin
         from scipy.sparse.linalg import splu
 
         return self.problem.team.on_root(lambda: splu(sp.csc_array(self._basis)).solve(x - self._origin))
@@ -65,7 +71,7 @@ class Conditioned:
         if self._basis is None:
             return u
         x = self._basis @ u
-        if self._null.nnz:
+        if self._null.nnz:  # least squares finds that part
             used = np.unique(self._null.indices)
             null, unit = self._null[used].toarray(), self._unit[used]
             null /= np.abs(null / unit[:, None]).max(axis=0)
@@ -83,8 +89,9 @@ class Conditioned:
             z = z + stated.team.sum(of_bounds)
         return replace(solution, x=stated.team.broadcast_into(self.point(solution.x)), y=y, z=z, activity=None)
 
-    def _rotated(self, problem: Problem, found: Dependence) -> Problem:
-        self._basis, basis, team = found.basis, found.basis, problem.team
+    def _in_new_basis(self, problem: Problem, found: Dependence) -> Problem:
+        self._basis = basis = found.basis
+        team = problem.team
         is_redundant = np.isin(np.arange(problem.n), found.columns[found.strength == 0])
         A = _with_new_columns(problem.A, found)
         c = problem.c @ basis
@@ -92,6 +99,7 @@ class Conditioned:
 
         is_mixed = abs(basis - sp.eye_array(problem.n)).sum(axis=1) > 0
         has_bound = np.isfinite(problem.lower) | np.isfinite(problem.upper)
+        # The directions that change no row, cost or bound.
         self._null = basis[:, is_redundant & (c == 0) & (has_bound @ abs(basis) == 0)]
         self._bounded = bounded = is_mixed & has_bound & (team.rank == team.size - 1)
         bounds = sp.csr_array(basis)[bounded]
@@ -115,21 +123,21 @@ def has_distant_origin(problem: Problem, units: Units, x: np.ndarray) -> bool:
     The limits are the rows that can be slack and, where those are few, the bounds. Collective.
     """
     can_be_slack = (problem.b < problem.b_upper) | np.isfinite(problem.weights(np.inf))
-    activity = problem.rows.dot(x)
-    distances = np.abs(shortfall(problem, activity))[can_be_slack]
+    distances = np.abs(shortfall(problem, problem.rows.dot(x)))[can_be_slack]
     is_near = distances < TINY_SLACK * units.row[can_be_slack]
     near, count = problem.team.sum(np.array([is_near.sum(), np.isfinite(distances).sum()]))
     is_large = np.abs(x) > TINY_SLACK * units.column
-    if count < problem.n:
+    if count < problem.n:  # a variable at a bound of zero shows no distant origin
         distances = (np.minimum(x - problem.lower, problem.upper - x) / units.column)[is_large]
-        near, count = near + np.sum(distances < TINY_SLACK), count + np.sum(distances < np.inf)
+        near += np.sum(distances < TINY_SLACK)
+        count += np.sum(distances < np.inf)
     return problem.team.broadcast(bool(is_large.any() and near > _TINY_SHARE * max(count, problem.n)))
 
 
 def _dependence(problem: Problem, units: Units, is_free: np.ndarray) -> Dependence | None:
     """Columns that are independent in a sample of the rows are so in all, which spares a tall problem a Gram matrix."""
     is_other = ~is_free & (problem.lower < problem.upper)
-    freedom = is_free * np.where(np.isinf(problem.lower) & np.isinf(problem.upper), 1.0, 0.5)
+    freedom = is_free * np.where(np.isinf(problem.lower) & np.isinf(problem.upper), 1.0, _BOXED_FREEDOM)
     stride = problem.m // max(_SAMPLED_ROWS, _SAMPLED_ROWS_PER_COLUMN * problem.n)
     if stride > 2 and is_free.any():
         some = np.arange(-problem.first_row % stride, len(problem.rows), stride)
@@ -143,8 +151,10 @@ def _with_new_columns(A: Any, found: Dependence) -> Any:
 
     Most digits of a new column cancel, so it is summed exactly. Plain rounding would break the ties among the rows.
     """
-    (m, n), weak = A.shape, found.columns[found.strength > 0]
-    directions, is_kept = found.basis[:, weak].toarray(), ~np.isin(np.arange(n), found.columns)
+    m, n = A.shape
+    weak = found.columns[found.strength > 0]
+    directions = found.basis[:, weak].toarray()
+    is_kept = ~np.isin(np.arange(n), found.columns)
     if 0 < len(weak) <= _MOST_EXACT_COLUMNS:
         new = np.column_stack([exact_residual(A, -direction, np.zeros(m)) for direction in directions.T])
     else:

@@ -42,48 +42,52 @@ def rows_to_sample(columns: int) -> int:
 
 
 def find_dependence(rows: Rows, row_unit: np.ndarray, freedom: np.ndarray, is_other: np.ndarray) -> Dependence | None:
-    """Orthogonalise each free or other column that nearly lies in the span of the free ones. Collective.
+    """Replace each column that nearly lies in the span of the free ones by what it adds to them. Collective.
 
     A column is free where `freedom` is above zero. Of two that depend on each other, the freer one is kept as it is.
+    The columns that are `is_other` may be replaced too, but are never subtracted from another.
     """
     team, n, is_free = rows.team, rows.n, freedom > 0
-    if not is_free.any() or (is_free | is_other).sum() < 2:
-        return None
-    if rows.is_sparse and (is_free | is_other).sum() > _FEW_COLUMNS:
-        is_other = is_other & ~_stands_apart(rows, row_unit, is_free, 0)
-        if not is_other.any() and _stands_apart(rows, row_unit, is_free, 1)[is_free].all():
-            return None
-    chosen = _candidates(rows, is_free, is_other)
+    chosen = _candidates(rows, row_unit, is_free, is_other)
     if len(chosen) < 2 or not is_free[chosen].any():
         return None
-    is_whole = not rows.is_sparse and 2 * len(chosen) > n  # then taking all columns spares a copy
-    columns = np.arange(n) if is_whole else chosen
-    part = rows if is_whole else Rows(_in_row_order(rows.stored()[:, chosen]), team)
-    is_open, is_free, freedom = np.bincount(chosen, minlength=n)[columns] > 0, is_free[columns], freedom[columns]
+    takes_all = not rows.is_sparse and 2 * len(chosen) > n  # which spares a copy
+    columns = np.arange(n) if takes_all else chosen
+    part = rows if takes_all else Rows(_in_row_order(rows.stored()[:, chosen]), team)
+    is_chosen = np.bincount(chosen, minlength=n)[columns] > 0
+    basis, strength = _gram_schmidt(part, row_unit**-2.0, is_chosen, freedom[columns])
 
-    basis, gram = np.eye(len(columns)), part.gram(row_unit**-2.0)
-    first_lengths, strength = np.sqrt(gram.diagonal()), np.ones(len(columns))
-    is_open &= first_lengths > 0
+    # A dependent column that is not free has bounds or a curvature of its own, and so is not redundant.
+    changed = np.flatnonzero((strength < 1) & ((strength > 0) | is_free[columns]))
+    if not len(changed):
+        return None
+    change = sp.coo_array((basis - np.eye(len(columns)))[:, changed])
+    change = sp.csc_array((change.data, (columns[change.row], columns[changed][change.col])), shape=(n, n))
+    return team.broadcast(Dependence(change + sp.eye_array(n), columns[changed], strength[changed]))
+
+
+def _gram_schmidt(
+    rows: Rows, weight: np.ndarray, is_chosen: np.ndarray, freedom: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The dense basis for these few columns, and the strength of each: 1 if it is unchanged, and 0 if dependent.
+
+    A Gram matrix shows only half the digits of a column, so the step is repeated on the new columns.
+    """
+    team = rows.team
+    basis, strength = np.eye(rows.n), np.ones(rows.n)
+    gram = rows.gram(weight)
+    lengths = np.sqrt(gram.diagonal())
+    is_open = is_chosen & (lengths > 0)  # a column closes once it is found to be dependent
     for _ in range(_MOST_ROUNDS):
         kept, weak, multiples = team.on_root(partial(_projections, gram, is_open, freedom))
         if not len(weak):
             break
         basis[:, weak] -= basis[:, kept] @ multiples
-        gram = team.broadcast_into(in_basis(part, basis).gram(row_unit**-2.0))
-        strength[weak] = np.sqrt(gram.diagonal()[weak]) / (first_lengths @ np.abs(basis[:, weak]))
-        is_open &= team.broadcast(strength > _NULL)
-    if len(weak := np.flatnonzero((strength < 1) & is_open & is_free)) > 1:
-        turn, lengths = team.on_root(lambda: _orthogonalised(gram[np.ix_(weak, weak)]))
-        basis[:, weak] = basis[:, weak] @ turn
-        strength[weak] = lengths / (first_lengths @ np.abs(basis[:, weak]))
-        is_open &= team.broadcast(strength > _NULL)
-    # A dependent column that is not free has bounds or a curvature of its own, and so is not redundant.
-    changed = np.flatnonzero((strength < 1) & (is_open | is_free))
-    if not len(changed):
-        return None
-    change = sp.coo_array((basis - np.eye(len(columns)))[:, changed])
-    whole = sp.csc_array((change.data, (columns[change.row], columns[changed][change.col])), shape=(n, n))
-    return team.broadcast(Dependence(whole + sp.eye_array(n), columns[changed], (strength * is_open)[changed]))
+        gram = team.broadcast_into(in_basis(rows, basis).gram(weight))
+        strength[weak] = np.sqrt(gram.diagonal()[weak]) / (lengths @ np.abs(basis[:, weak]))
+        strength = team.broadcast_into(np.where(strength > _NULL, strength, 0.0))
+        is_open &= strength > 0
+    return basis, strength
 
 
 def in_basis(rows: Rows, basis: np.ndarray) -> Rows:
@@ -105,7 +109,14 @@ def _stands_apart(rows: Rows, row_unit: np.ndarray, is_free: np.ndarray, own: in
     return rows.team.broadcast(apart >= (2 * _WEAK) ** 2 * rows.square_combine(weight))
 
 
-def _candidates(rows: Rows, is_free: np.ndarray, is_other: np.ndarray) -> np.ndarray:
+def _candidates(rows: Rows, row_unit: np.ndarray, is_free: np.ndarray, is_other: np.ndarray) -> np.ndarray:
+    """The columns to compare, which are none if their pattern already shows them to be independent."""
+    if not is_free.any():
+        return np.empty(0, np.intp)
+    if rows.is_sparse and (is_free | is_other).sum() > _FEW_COLUMNS:
+        is_other = is_other & ~_stands_apart(rows, row_unit, is_free, own=0)
+        if not is_other.any() and _stands_apart(rows, row_unit, is_free, own=1)[is_free].all():
+            return np.empty(0, np.intp)
     entries = rows.totals.column_counts
     wanted = np.flatnonzero((is_free | is_other) & (entries > 0))
     most = _MOST_COLUMNS if rows.is_sparse else _MOST_DENSE_COLUMNS
@@ -117,7 +128,8 @@ def _projections(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Well-conditioned free columns, the columns nearly in their span, and the multiples that project those on it."""
     is_free = freedom > 0
-    lengths = np.sqrt(np.where(is_open, gram.diagonal(), 1.0)) / np.where(is_free, freedom, 1.0)  # sets the pivot order
+    # Pivoted Cholesky keeps the longest column first, so each free column is scaled to the length of its freedom.
+    lengths = np.sqrt(np.where(is_open, gram.diagonal(), 1.0)) / np.where(is_free, freedom, 1.0)
     free = np.flatnonzero(is_open & is_free)
 
     def cosines(some: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -136,14 +148,7 @@ def _projections(
         return kept, rest, np.empty((rank, 0))
     overlaps = cosines(kept, rest)
     multiples = lapack.dpotrs(factor[:rank, :rank], overlaps)[0]
-    is_weak = gram[rest, rest] / lengths[rest] ** 2 - np.sum(overlaps * multiples, axis=0) <= _WEAK**2
+    square_outside_span = gram[rest, rest] / lengths[rest] ** 2 - np.sum(overlaps * multiples, axis=0)
+    is_weak = square_outside_span <= _WEAK**2
     multiples[np.abs(multiples) < _NEGLIGIBLE] = 0.0
     return kept, rest[is_weak], (multiples / lengths[kept, None] * lengths[rest])[:, is_weak]
-
-
-def _orthogonalised(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Gram-Schmidt among columns that are not nearly dependent: the unit triangular matrix, and the new lengths."""
-    factor, failed_at = lapack.dpotrf(gram)
-    if failed_at:
-        return np.eye(len(gram)), np.sqrt(gram.diagonal())
-    return lapack.dtrtri(factor)[0] * factor.diagonal(), factor.diagonal()

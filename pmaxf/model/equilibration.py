@@ -2,7 +2,7 @@
 
 One of three methods is used, by the shape of the matrix. `units` then brings the scales to the size of the limits.
 
-    well connected    column norms, and optionally alternate row and column norms (Sinkhorn and Knopp)
+    well connected    by the norms of the columns
     own columns       the same for the columns that all rows share; slack columns follow their rows
     any other         Curtis and Reid's least squares on the logarithms of the entries
 """
@@ -27,19 +27,16 @@ _NO_LIMIT = 1e10  # times its row's entries: a limit this far away that allows z
 _MOST_STEPS, _LOG_TOLERANCE = 200, 0.02  # of conjugate gradients. Scales within 2% are good enough
 
 
-def balanced_scales(problem: Problem, quick: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The column scales, and each row's terms at an x of that size. `quick` spares a tall matrix a pass. Collective."""
+def balanced_scales(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
+    """The column scales, and each row's terms at an x of that size. Collective."""
     rows = problem.rows
     if is_well_connected(problem):
-        column, row = scales_by_norms(problem), rows.balanced_sizes
-        for _ in range(0 if quick else 2):
-            column, row = _rebalanced(problem, column, row, rows.column_fill)
-        return column, row
+        return scales_by_norms(problem), rows.balanced_sizes
     if _has_own_columns(problem):
         column = _own_column_scales(problem)
-        return column, rows.dot(column, absolute=True)
-    column = _geometric_scales(problem)
-    return _rebalanced(problem, column, rows.dot(column, absolute=True), 1.0)
+    else:
+        column = _rebalanced(problem, _geometric_scales(problem))
+    return column, rows.dot(column, absolute=True)
 
 
 def scales_by_norms(problem: Problem) -> np.ndarray:
@@ -48,7 +45,7 @@ def scales_by_norms(problem: Problem) -> np.ndarray:
 
 
 def is_well_connected(problem: Problem) -> bool:
-    """Whether every column meets so many rows that alternate norms settle at once."""
+    """Whether every column meets so many rows that its norm is a good scale."""
     entries = problem.rows.entries
     if problem.m >= _ELONGATED * problem.n:
         return entries > _MANY_ENTRIES
@@ -68,13 +65,10 @@ def or_one(values: np.ndarray) -> np.ndarray:
     return np.where(values > 0, values, 1.0)
 
 
-def _rebalanced(
-    problem: Problem, column: np.ndarray, row: np.ndarray, column_sums: np.ndarray | float
-) -> tuple[np.ndarray, np.ndarray]:
-    """One sweep: scale the rows to a sum of one, and then the columns to these sums."""
-    norms = problem.rows.combine(1 / or_one(row), absolute=True)
-    column = np.where(norms > 0, column_sums / or_one(norms), column)
-    return column, problem.rows.dot(column, absolute=True)
+def _rebalanced(problem: Problem, column: np.ndarray) -> np.ndarray:
+    """The scales after one sweep that gives each row a 1-norm of one, and then each column."""
+    norms = problem.rows.combine(1 / or_one(problem.rows.dot(column, absolute=True)), absolute=True)
+    return np.where(norms > 0, 1 / or_one(norms), column)
 
 
 def _has_own_columns(problem: Problem) -> bool:

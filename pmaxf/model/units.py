@@ -60,27 +60,27 @@ class Units:
 
 
 @np.errstate(all="ignore")
-def natural_units(problem: Problem, quick: bool = False) -> Units:
-    """The `quick` units spare a large tall matrix any further pass. Answers are judged in those. Collective."""
+def natural_units(problem: Problem) -> Units:
+    """Collective."""
     if problem.is_streamed:
         return tall_units(problem)
-    return _sized(problem, *balanced_scales(problem, quick), is_used=problem.column_norms > 0)
+    return _sized(problem, *balanced_scales(problem), is_used=problem.column_norms > 0)
 
 
 @np.errstate(all="ignore")
 def tall_units(problem: Problem) -> Units:
-    """The quick units from a sample, and so without `row`, if the problem is large and tall. Collective."""
+    """The natural units from a sample, and so without `row`, if the problem is large and tall. Collective."""
     is_small = problem.m <= 2 * _SAMPLE
     if problem.is_streamed:
         if is_small:
-            return replace(natural_units(problem.sample(problem.m)[0], quick=True), row=np.empty(0))
+            return replace(natural_units(problem.sample(problem.m)[0]), row=np.empty(0))
         sample = problem.sample(_SAMPLE)[0]
     else:
         if is_small or not is_well_connected(problem):
-            return natural_units(problem, quick=True)
+            return natural_units(problem)
         sample = problem.subset(_spread(problem.local_rows, 1 + problem.m // _SAMPLE))
         if not problem.team.any(nearer_limit(sample.b, sample.b_upper).any()):  # a few other rows may set the scale
-            return natural_units(problem, quick=True)
+            return natural_units(problem)
     column = scales_by_norms(problem)
     units = _sized(sample, column, sample.rows.dot(column, absolute=True), is_used=problem.column_norms > 0)
     return replace(units, row=np.empty(0))
@@ -88,7 +88,7 @@ def tall_units(problem: Problem) -> Units:
 
 @np.errstate(all="ignore")
 def units_like(problem: Problem, whole: Units) -> Units:
-    """Quick units for some rows of a larger problem, whose columns are balanced already. Collective."""
+    """Natural units for some rows of a larger problem, whose columns are balanced already. Collective."""
     row = problem.rows.dot(whole.column, absolute=True)
     return _sized(problem, whole.column, row, is_used=problem.column_norms > 0)
 

@@ -55,7 +55,7 @@ class Condenser:
 
     def __init__(self, problem: Problem, tolerance: float) -> None:
         self._problem, self._tolerance = problem, tolerance
-        self._units = natural_units(problem, quick=True)
+        self._units = natural_units(problem)
         self.pilot = problem.sample(_PILOT_ROWS)[0]
         """An even sample, from which the rates of each draw are set before its pass."""
 

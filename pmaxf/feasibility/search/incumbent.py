@@ -27,7 +27,7 @@ class Incumbent:
 
     def __init__(self, problem: Problem, run: Run, x: np.ndarray, units: Units | None = None) -> None:
         self.problem, self.run, self.tolerance = problem, run, run.settings.tolerance
-        self.units = units or natural_units(problem, quick=True)
+        self.units = units or natural_units(problem)
         self.offer_work = pass_work(problem)
         self.x, self.violated, self.bound = x, violated_rows(problem, x, self.tolerance), 0.0
         self.weight = violated_weight(problem, self.violated)

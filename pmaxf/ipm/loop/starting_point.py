@@ -23,6 +23,9 @@ _LEAST_MU = 1e-12
 
 # Mehrotra's shift is the first of these times the most negative value, plus the second times the mean size.
 _PAST_ZERO, _OF_MEAN, _LEAST_SHIFT = 1.5, 0.5, 1e-2
+# A caller's start must move at least as far as it misses the equalities. With little more surplus than that, as at a
+# vertex, its steps would jam.
+_ROOM_TO_MOVE = 3.0
 _PRODUCT_RANGE = 0.1, 100.0  # in μ: how far a hard kink's first product may be from the centre
 
 
@@ -51,8 +54,8 @@ def starting_point(kinks: Kinks, least_cost: float, start: np.ndarray | None, ga
         is_near = np.abs(kinks.target[hard]) < _FAR
         primal_shift, dual_shift = _shift(team, surplus, is_near), _shift(team, sign * y[hard], is_near)
         if start is not None:
-            # x must move about as far as it misses the equalities. With less surplus than that, its steps would jam.
-            primal_shift = max(primal_shift, team.max(float(np.abs(deficit[kinks.is_equality]).max(initial=0.0))))
+            worst_miss = team.max(float(np.abs(deficit[kinks.is_equality]).max(initial=0.0)))
+            primal_shift = max(primal_shift, _ROOM_TO_MOVE * worst_miss)
         mu = max(mu, primal_shift * dual_shift)
         surplus = surplus + primal_shift
         dual = np.clip(sign * y[hard] + dual_shift, *(share * mu / surplus for share in _PRODUCT_RANGE))

@@ -36,7 +36,7 @@ def _check_each_conflict(problem: Problem, result: Result) -> list[tuple[str, fl
     if result.status != Status.INFEASIBLE or result.certificate is None:
         return []
     strict, each = problem.without_objective(np.inf).replace(weight=np.inf), result.details["conflicts"]
-    units, unproved = natural_units(strict, quick=True), 0
+    units, unproved = natural_units(strict), 0
     for numbers in each:
         rows = np.intersect1d(result.violated, numbers) - problem.first_row
         part_units = dataclasses.replace(units, row=units.row[rows])

@@ -51,11 +51,10 @@ def bound_multipliers(problem: Problem, combined: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(np.where(combined < 0, problem.lower, problem.upper)), -combined, 0.0)
 
 
-def farkas_residual(problem: Problem, y: ByRow) -> tuple[np.ndarray, np.ndarray]:
-    """z, and a mask of the columns where Aᵀy + z is no small part of the column's own terms."""
+def farkas_multipliers(problem: Problem, y: ByRow) -> np.ndarray:
+    """The z of the certificate y. It is zero where Aᵀy is only rounding error."""
     combined, terms, _ = _farkas_sums(problem, y)
-    z, uncancelled = _cancel(problem, combined, terms)
-    return z, uncancelled > _OWN_RESIDUAL * terms
+    return _cancel(problem, combined, terms)[0]
 
 
 def farkas_proof(problem: Problem, units: Units, y: ByRow) -> Proof:

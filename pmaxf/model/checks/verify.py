@@ -69,7 +69,7 @@ def _audit(problem: Problem, result: Result) -> Iterator[Check]:
     else:
         stated = problem.without_objective(1.0)
     sense = -1.0 if result.task == "solve" and problem.maximize else 1.0
-    return _Audit(stated, natural_units(stated, quick=True), result, sense).checks()
+    return _Audit(stated, natural_units(stated), result, sense).checks()
 
 
 def _check_shapes(problem: Problem, result: Result) -> None:

@@ -49,7 +49,7 @@ class Reduction:
         """The reduced problem's solution in the stated problem's terms, with a status that is yet to be checked."""
         status, x, certificate = solution.status, self.primal(solution.x, 1.0), solution.certificate
         if status == Status.INFEASIBLE and certificate is not None:
-            of_bounds = proofs.farkas_residual(self.reduced, certificate)[0]
+            of_bounds = proofs.farkas_multipliers(self.reduced, certificate)
             return farkas_solution(self.stated, x, self.dual(certificate, of_bounds, 0.0)[0])
         if status == Status.UNBOUNDED and certificate is not None:
             return Solution(status, x, certificate=self.primal(certificate, 0.0))
