@@ -1,9 +1,10 @@
 """The working set beside the machine's limits, on one core: `python -m benchmarks.passes [SECTION...]`.
 
-The sections are memory, sparse, file, blocks and ranks. `billion` runs only if it is named, best under `mpiexec -n 2`.
-Our times include building the `Problem`.
+The sections are memory, sparse, file, maxf, blocks and ranks. `billion` runs only if it is named, best under
+`mpiexec -n 2`. Our times include building the `Problem`.
 """
 
+import os
 import resource
 import statistics
 import sys
@@ -16,9 +17,10 @@ import numpy as np
 import scipy.sparse as sp
 
 import pmaxf
-from benchmarks.harness import heading, row, use_one_core
+from benchmarks.harness import heading, row, timed, use_one_core
 from benchmarks.solver import rows_of
 from pmaxf import Problem
+from pmaxf.model.streaming.block_reader import showing_passes
 from pmaxf.parallel.launch import start_team
 
 BLOCK_ENTRIES = 1_000_000
@@ -110,22 +112,88 @@ def billion():
     blocks(1_000_000_000, 10, [pmaxf.elastic])
 
 
+def evict(path):
+    """Drop a file from the page cache, as happens by itself to one that is larger than memory."""
+    with open(path, "rb") as stream:
+        os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def streamed_beside_reading(path, height, is_cold):
+    """Wall seconds and passes of the streamed elastic LP, and the seconds of one reading by h5py."""
+
+    def read_through():
+        if is_cold:
+            evict(path)
+        with h5py.File(path) as stored:
+            A, b = stored["A"], stored["b"]
+            for first in range(0, len(b), height):
+                A[first : first + height], b[first : first + height]
+
+    def solve():
+        lines = []
+
+        def evict_before_each_pass(line):
+            if is_cold and line.split()[:2] not in lines:  # the line starts with the pass's number
+                lines.append(line.split()[:2])
+                evict(path)
+
+        with showing_passes(evict_before_each_pass):
+            optimum(problem := pmaxf.read(path, stream=True))
+        return len(problem.pass_seconds)
+
+    return *timed(solve, patience=10), timed(read_through, patience=10)[0]
+
+
 def file(m=8_000_000, n=50):
-    heading(f"Streamed HDF5, {m:,} × {n}", "Seconds", "Passes", "Reading it that often, s", "Ratio")
+    """Reading has a thread of its own, so `taskset -c 0` is needed to keep this to one core."""
+    heading(f"Streamed HDF5, {n} columns", "Rows", "Seconds", "Passes", "Reading it that often, s", "Ratio")
     optimum(Problem(*rows_of("Gaussian", 200_000, 5)))
     source = CheapBlocks(m, n)
+
+    def show(name, path, rows, is_cold=False):
+        seconds, passes, reading = streamed_beside_reading(path, source.height, is_cold)
+        row(name, f"{rows:,}", seconds, passes, passes * reading, seconds / (passes * reading))
+
     with tempfile.TemporaryDirectory() as folder:
         pmaxf.write(path := Path(folder, "rows.h5"), Problem.from_blocks(source, source.count))
+        show("in the page cache", path, m)
+        show("evicted before each pass", path, m, is_cold=True)
+        with h5py.File(path) as plain, h5py.File(packed := Path(folder, "packed.h5"), "w") as stored:
+            stored["b"] = plain["b"][: m // 8]
+            stored.create_dataset("A", data=plain["A"][: m // 8].round(2), chunks=(2000, n), compression="lzf")
+        show("compressed by LZF, in the page cache", packed, m // 8)
 
-        def read_through():
-            with h5py.File(path) as stored:
-                for first in range(0, m, source.height):
-                    stored["A"][first : first + source.height], stored["b"][first : first + source.height]
 
-        reading = cpu_seconds(read_through)[0]
-        seconds, result = cpu_seconds(lambda: optimum(pmaxf.read(path, stream=True)))
-    passes = 1 + len(result.history)
-    row("elastic", seconds, passes, passes * reading, seconds / (passes * reading))
+def maxf_kinds(m, n):
+    """Infeasible systems, by name."""
+    rng = np.random.default_rng(0)
+    A, x = rng.standard_normal((m, n)), rng.standard_normal(n)
+    yield "noisy limits", Problem(A, A @ x + rng.standard_normal(m) - 0.5)
+    labels = np.sign(A @ x) * np.where(rng.random(m) < 0.05, -1, 1)
+    A *= labels[:, None]
+    yield "5% of the rows flipped", Problem(A, 1.0)
+    yield "the same with weights", Problem(A, 1.0, weight=rng.lognormal(size=m))
+    yield "the same sorted by margin", Problem(A[np.argsort(A @ x)], 1.0)
+    y, is_outlier = A @ x + 0.1 * rng.standard_normal(m), rng.random(m) < 0.3
+    y[is_outlier] += rng.normal(5, 5, is_outlier.sum())
+    A[is_outlier & (rng.random(m) < 0.3), 0] += 20
+    yield "ranges, 30% outliers, some with leverage", Problem(A, y - 0.25, b_upper=y + 0.25)
+    columns = rng.integers(0, n, (m, 5)) + n * np.arange(5)
+    A = sp.csr_array((rng.standard_normal(5 * m), columns.ravel(), 5 * np.arange(m + 1)), shape=(m, 5 * n))
+    yield f"sparse, {5 * n} columns", Problem(A, A @ rng.standard_normal(5 * n) + rng.standard_normal(m) - 1)
+
+
+def in_uneven_blocks(problem, count=40):
+    ends = np.r_[0, np.sort(np.random.default_rng(0).integers(0, problem.m, count - 1)), problem.m]
+    names = ["A", *problem.given.intersection(("b", "b_upper", "weight"))]
+    return Problem.from_blocks(lambda k: {name: getattr(problem, name)[ends[k] : ends[k + 1]] for name in names}, count)
+
+
+def maxf(m=2_000_000, n=20):
+    heading(f"MaxF, {m:,} × {n}", "Violated weight in memory", "Streamed in uneven blocks", "Difference", "Passes")
+    for name, problem in maxf_kinds(m, n):
+        held, streamed = pmaxf.maxf(problem).objective, pmaxf.maxf(source := in_uneven_blocks(problem)).objective
+        row(name, f"{held:,.0f}", f"{streamed:,.0f}", f"{streamed / held - 1:+.3%}", len(source.pass_seconds))
 
 
 def ranks(m=5_000_000, n=20):
@@ -149,6 +217,6 @@ def ranks(m=5_000_000, n=20):
 
 if __name__ == "__main__":
     use_one_core()
-    sections = {section.__name__: section for section in (memory, sparse, file, blocks, ranks)}
+    sections = {section.__name__: section for section in (memory, sparse, file, maxf, blocks, ranks)}
     for name in sys.argv[1:] or sections:
         (sections | {"billion": billion})[name]()
