@@ -16,7 +16,7 @@ import pmaxf
 from pmaxf.bio.chains import Chains
 from pmaxf.bio.residues.profile_scores import ProfileScores
 from pmaxf.bio.residues.second_level import RunningMean
-from pmaxf.bio.residues.training import Training
+from pmaxf.bio.residues.training import TrainingProteins
 from pmaxf.parallel.team import Team
 
 SAMPLE = 30_000
@@ -49,7 +49,7 @@ def peers():
 
 def compare(kind, proteins, control):
     """Fit a model of this kind, and every other method. By method: the training accuracy, and the control's calls."""
-    training, chains = Training(proteins, kind.states, 0, Team()), Chains(control)
+    training, chains = TrainingProteins(proteins, kind.states, 0, Team()), Chains(control)
     scores, base = ProfileScores.fit(kind.patterns, training)
     held, y = scores.scores(chains), training.truth
     X, held_X = (own[:, :, 1] - own[:, :, 0] for own in (base, held))
@@ -74,7 +74,7 @@ def compare(kind, proteins, control):
     ):
         name = f"{method}, {consensus.coef_.size} coefficients"
         found[name] = consensus.score(base[shown], y[shown]), consensus.predict(held)
-    parts = [part.methods for part in model.opinions(control)]
+    parts = [part.methods for part in model.calls_by_method(control)]
     stages = {"MaxF rounds, running mean": "running mean", "MaxF rounds, second level (default)": kind.states.task}
     for name, stage in stages.items():
         found[name] = None, np.concatenate([part[stage].calls for part in parts])

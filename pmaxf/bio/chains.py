@@ -13,6 +13,11 @@ from pmaxf.bio.protein import AMINO_ACIDS, Protein
 from pmaxf.parallel.team import Team
 
 AMBIGUOUS, OUTSIDE, N_CODES = 20, 21, 22
+"""A residue's code is its position in AMINO_ACIDS. Then come any other letter, and a place beyond the ends."""
+
+WHOLE_PROTEIN = (-(2**40), 2**40)
+"""A span of offsets for `Chains.means` that covers any protein."""
+
 GAP = 20
 """The empty places around each protein in `Chains.padded`, and so the furthest that a window may reach."""
 
@@ -42,6 +47,7 @@ class Chains:
         self.starts = np.r_[0, self.lengths.cumsum()]
         self.codes = residue_codes("".join(protein.sequence for protein in proteins))
         self.owner = np.repeat(np.arange(len(proteins)), self.lengths)
+        """Each residue's protein."""
         self.places = np.arange(len(self)) + GAP * (self.owner + 1)
         """Each residue's line in `padded`."""
 
@@ -49,6 +55,7 @@ class Chains:
         return len(self.codes)
 
     def padded(self, values: np.ndarray, fill: float = 0) -> np.ndarray:
+        """Values by residue, with GAP lines of `fill` before, between and after the proteins."""
         spread = np.full((len(self) + GAP * (len(self.lengths) + 1), *values.shape[1:]), fill, values.dtype)
         spread[self.places] = values
         return spread
@@ -57,7 +64,8 @@ class Chains:
         """For each span of offsets, ends included, the mean over its part inside the protein; 0 if there is none."""
         sums = np.zeros((len(self) + 1, values.shape[1]))
         np.cumsum(values, axis=0, dtype=np.float64, out=sums[1:])
-        here, first, last = np.arange(len(self)), self.starts[self.owner], self.starts[self.owner + 1]
+        here = np.arange(len(self))
+        first, last = self.starts[self.owner], self.starts[self.owner + 1]
         for low, high in spans:
             start, stop = np.clip(here + low, first, last), np.clip(here + high + 1, first, last)
             totals = (sums.take(stop, axis=0) - sums.take(start, axis=0)).astype(np.float32)
@@ -73,6 +81,7 @@ class Chains:
         return np.log(np.column_stack([before + 1, length - before, length]), dtype=np.float32)
 
     def split(self, values: np.ndarray) -> list[np.ndarray]:
+        """Values by residue, as an array for each protein."""
         return np.split(values, self.starts[1:-1])
 
     def share(self, team: Team) -> slice:
@@ -89,7 +98,8 @@ def batches(proteins: Iterable[Protein]) -> Iterator[Chains]:
     batch, size = [], 0
     for protein in proteins:
         batch.append(protein)
-        if (size := size + len(protein) + GAP) >= _BATCH:
+        size += len(protein) + GAP
+        if size >= _BATCH:
             yield Chains(batch)
             batch, size = [], 0
     if batch:

@@ -9,7 +9,7 @@ from pmaxf import InputError, Protein
 from pmaxf.bio.chains import Chains
 from pmaxf.bio.residues.profile_scores import ProfileScores
 from pmaxf.bio.residues.segments import helix_outcomes, segment_overlap
-from pmaxf.bio.residues.training import Training
+from pmaxf.bio.residues.training import TrainingProteins
 from pmaxf.bio.states import MEMBRANE
 from pmaxf.parallel.team import Team
 from tests.bio import proteins as made
@@ -92,7 +92,7 @@ def test_the_paper_s_counts_of_coefficients(membrane):
 
 def test_profile_scores_are_the_smoothed_frequencies_of_the_other_proteins():
     proteins = TRAINING[:5]  # one in each fold
-    _, scores = ProfileScores.fit(((-1, 2),), Training(proteins, MEMBRANE, 0, Team()))
+    _, scores = ProfileScores.fit(((-1, 2),), TrainingProteins(proteins, MEMBRANE, 0, Team()))
 
     def words(protein):
         padded = f".{protein.sequence}.."

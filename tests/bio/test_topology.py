@@ -22,7 +22,7 @@ def test_the_algorithms_agree_with_a_list_of_all_paths():
             posterior[cells] += weight
             np.add.at(counts, taken, weight)
             gains[tuple(cells[1])] = factors[cells].sum()
-    found = forward_backward(factors, edge_factors, sources, targets, zones, may_end)
+    found = forward_backward(factors, edge_factors, sources, targets, zones, may_end, True)
     np.testing.assert_allclose(found[0], posterior / posterior[0].sum())
     np.testing.assert_allclose(found[1], counts / posterior[0].sum())
     assert tuple(viterbi(factors, sources, targets, zones, may_end)) == max(gains, key=gains.get)

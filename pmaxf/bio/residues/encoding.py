@@ -11,9 +11,10 @@ from pmaxf.bio.protein import AMINO_ACIDS
 from pmaxf.errors import InputError
 from pmaxf.learn.stored import Fields
 
-WHOLE_PROTEIN = (-(2**40), 2**40)
-_MOST_COMPONENTS = 28
-_SAMPLE = 200_000
+_PROFILE_COMPONENTS = 28
+_SAMPLE = 200_000  # residues, which are enough for means and covariances
+_LEAST_SPREAD = 1e-6  # a column with less is constant, and is set to zero
+_LEAST_VARIANCE = 1e-3  # of a component, so that dividing by it does not lift noise
 
 
 @dataclass
@@ -31,12 +32,14 @@ class Scale:
     def fit(values: np.ndarray) -> Scale:
         sample = values[:: 1 + len(values) // _SAMPLE].astype(np.float64)
         spread = sample.std(axis=0)
-        parts = values.min(axis=0), values.max(axis=0), sample.mean(axis=0), 1 / np.where(spread > 1e-6, spread, np.inf)
+        factor = 1 / np.where(spread > _LEAST_SPREAD, spread, np.inf)
+        parts = values.min(axis=0), values.max(axis=0), sample.mean(axis=0), factor
         return Scale(*(part.astype(np.float32) for part in parts))
 
     def apply(self, values: np.ndarray) -> np.ndarray:
         """Overwrites `values`."""
-        np.clip(values, self.low, self.high, out=values)
+        np.maximum(values, self.low, out=values)  # these two are quicker than `clip`
+        np.minimum(values, self.high, out=values)
         values -= self.mean
         values *= self.factor
         return values
@@ -49,6 +52,7 @@ class Encoding:
     stored = Fields("Encoding", "profile_width scale components")
 
     profile_width: int
+    """How many columns of a profile it reads; 0 if it reads none."""
     scale: Scale
     components: np.ndarray
 
@@ -62,8 +66,10 @@ class Encoding:
             scale.factor[: len(AMINO_ACIDS)] /= 2  # the residue itself says less than its family does
         raw = scale.apply(raw)
         variances, axes = np.linalg.eigh((raw.T @ raw).astype(np.float64) / len(raw))
-        count = _MOST_COMPONENTS if width else len(AMINO_ACIDS) - 1
-        variances, axes = np.maximum(variances[::-1][:count], 1e-3), axes[:, ::-1][:, :count]
+        count = _PROFILE_COMPONENTS if width else len(AMINO_ACIDS) - 1
+        variances = np.maximum(variances[::-1][:count], _LEAST_VARIANCE)
+        axes = axes[:, ::-1][:, :count]
+        # An eigenvector's sign depends on the library, so each is turned to make its largest entry positive.
         axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(count)])
         # Dividing by the root of each spread, not the spread, lifts the weak components but keeps the strong in front.
         components = axes / variances**0.25 / np.sqrt(np.sqrt(variances).mean())
@@ -71,6 +77,9 @@ class Encoding:
 
     def apply(self, chains: Chains) -> np.ndarray:
         """Residues × components, the strongest first."""
+        if not self.profile_width:
+            by_code = self.scale.apply(blosum62()[:, :AMBIGUOUS].copy()) @ self.components
+            return by_code.take(chains.codes, axis=0)
         parts = [
             self.scale.apply(_raw(batch, self.profile_width)) @ self.components for batch in batches(chains.proteins)
         ]
@@ -78,6 +87,7 @@ class Encoding:
 
 
 def _raw(chains: Chains, width: int) -> np.ndarray:
+    """By residue: its line of BLOSUM62, or else its letter and its profile, whose extreme values are damped."""
     if not width:
         return blosum62()[chains.codes, :AMBIGUOUS]
     profile = np.concatenate([_profile(protein.name, protein.profile, width) for protein in chains.proteins])

@@ -14,6 +14,7 @@ from pmaxf.io.paths import PathLike
 from pmaxf.io.text.compression import plain_suffix, writing_text
 from pmaxf.io.text.spreadsheet import check_table_name, delimiter_of, lines
 
+# Looking a probability's text up is many times quicker than formatting it.
 _THOUSANDTHS = np.array([f"{count / 1000:.3f}" for count in range(1001)], object)
 
 
@@ -41,8 +42,9 @@ class ProteinPrediction:
         """The runs of one state, each scored by its mean confidence."""
         starts, stops = runs(self.calls)
         scores = np.add.reduceat(self.confidence, starts) / (stops - starts)
-        found = zip(self.calls[starts].tolist(), starts.tolist(), stops.tolist(), scores.tolist(), strict=True)
-        return [Feature(self.name, term, *rest) for call, *rest in found if (term := self.kinds.members[call].term)]
+        terms = [self.kinds.members[call].term for call in self.calls[starts].tolist()]
+        found = zip(terms, starts.tolist(), stops.tolist(), scores.tolist(), strict=True)
+        return [Feature(self.name, term, start, stop, score) for term, start, stop, score in found if term]
 
 
 def write_residues(path: PathLike, predictions: Iterable[ProteinPrediction]) -> None:
@@ -78,10 +80,12 @@ def writer_for(path: PathLike) -> Callable[[PathLike, Iterable[ProteinPrediction
 def residue_table(predictions: Iterable[ProteinPrediction], delimiter: str = "\t") -> Iterator[str]:
     """The header, then each protein's lines."""
     for number, one in enumerate(predictions):
-        if not number:
-            names = ["protein", "position", "residue", "state", "confidence", *(f"p_{k}" for k in one.kinds.letters)]
-            yield delimiter.join(names) + "\n"
-        count = len(one.sequence)
-        numbers = _THOUSANDTHS[np.rint(1000 * np.vstack([one.confidence, one.probabilities.T])).astype(np.intp)]
-        columns = [*lines([[one.name]], delimiter)] * count, map(str, range(1, count + 1)), one.sequence, one.states
-        yield "\n".join(map(delimiter.join, zip(*columns, *numbers.tolist(), strict=True))) + "\n"
+        if number == 0:
+            header = ["protein", "position", "residue", "state", "confidence"]
+            yield delimiter.join(header + [f"p_{letter}" for letter in one.kinds.letters]) + "\n"
+        (name,) = lines([[one.name]], delimiter)  # the only cell that may need quoting
+        length = len(one.sequence)
+        thousandths = np.rint(1000 * np.vstack([one.confidence, one.probabilities.T])).astype(np.intp)
+        columns = [[name] * length, map(str, range(1, length + 1)), one.sequence, one.states]
+        columns += _THOUSANDTHS[thousandths].tolist()
+        yield "\n".join(map(delimiter.join, zip(*columns, strict=True))) + "\n"

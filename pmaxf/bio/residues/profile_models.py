@@ -7,11 +7,11 @@ import numpy as np
 
 from pmaxf.bio.chains import Chains
 from pmaxf.bio.residues.encoding import Encoding
-from pmaxf.bio.residues.network import Design
-from pmaxf.bio.residues.predictor import STORED, ResidueModel
+from pmaxf.bio.residues.network import NetworkDesign
 from pmaxf.bio.residues.profile_scores import Pattern, ProfileScores
+from pmaxf.bio.residues.residue_model import STORED, ResidueModel
 from pmaxf.bio.residues.topology_level import TopologyLevel
-from pmaxf.bio.residues.training import Training
+from pmaxf.bio.residues.training import TrainingProteins
 from pmaxf.bio.states import COIL, MEMBRANE
 from pmaxf.learn.stored import Fields
 
@@ -24,16 +24,18 @@ class _ProfileModel(ResidueModel):
     patterns: ClassVar[tuple[Pattern, ...]]
     takes_predictors: ClassVar[bool] = False
     scores_: ProfileScores | None
+    """None if the model combines predictors instead."""
 
-    def _fit_scores(self, training: Training, log: Callable[[str], None]) -> np.ndarray:
+    def _fit_scores(self, training: TrainingProteins, log: Callable[[str], None]) -> np.ndarray:
         self.encoding_ = Encoding.fit(training.chains, use_profiles=False)
         self.predictors_ = training.predictors() if self.takes_predictors else []
         if self.predictors_:
-            self.scores_, self.score_names_ = None, self.predictors_
-            return self._scores(training.chains)[training.mine]
-        self.scores_, base = ProfileScores.fit(self.patterns, training)
+            self.scores_ = None
+            self.score_names_ = self.predictors_
+            return self._scores(training.chains)[training.own_residues]
+        self.scores_, scores = ProfileScores.fit(self.patterns, training)
         self.score_names_ = self.scores_.names
-        return base
+        return scores
 
     def _scores(self, chains: Chains) -> np.ndarray:
         return self.scores_.scores(chains) if self.scores_ else np.stack(self._predicted(chains), axis=1)
@@ -49,12 +51,12 @@ class MembraneModel(_ProfileModel):
     states = MEMBRANE
     takes_predictors = True
     patterns = (
-        (0,),
+        (0,),  # the residue; then pairs, and triplets, up to one turn of a helix away
         *((-1, 1), (-2, 2), (-3, 3), (-4, 4), (-2, -1), (1, 2), (-4, -3), (3, 4)),
         *((-1, 0, 1), (-3, 0, 3), (-4, 0, 4)),
     )
     second_level = TopologyLevel
-    second_design = Design(radius=16, reach=6, layers=(64, 64), epochs=4, penalty=0.05, dropout=0.1)
+    second_design = NetworkDesign(radius=16, reach=6, layers=(64, 64), epochs=4, penalty=0.05, dropout=0.1)
     second_components = 6
 
 
@@ -68,5 +70,5 @@ class CoilModel(_ProfileModel):
         *((-2, -1), (-1, 0), (0, 1), (1, 2), (-1, 1), (-2, 2), (-3, 0), (0, 3), (-4, 0), (0, 4)),
         *((-2, -1, 0), (-1, 0, 1), (0, 1, 2)),
     )
-    second_design = Design(radius=8, reach=2, layers=(64, 64), epochs=8, penalty=0.08, dropout=0.05)
+    second_design = NetworkDesign(radius=8, reach=2, layers=(64, 64), epochs=8, penalty=0.08, dropout=0.05)
     second_components = 19

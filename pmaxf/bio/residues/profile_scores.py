@@ -8,14 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from pmaxf.bio.chains import N_CODES, OUTSIDE, Chains
-from pmaxf.bio.residues.training import Training
+from pmaxf.bio.residues.training import TrainingProteins
 from pmaxf.learn.stored import Fields
 
 Pattern = tuple[int, ...]
-"""The offsets of the residues that a score looks at."""
+"""The offsets of the residues that a score looks at. The residues at those offsets make a *word*."""
 
 _FOLDS = 5
-_PSEUDO_COUNTS = 20
+_PSEUDO_COUNTS = 20  # added to each word's counts, in the classes' overall proportions
 
 
 @dataclass
@@ -27,19 +27,22 @@ class ProfileScores:
     """For each pattern, words × classes: log P(class | word) / P(class)."""
 
     @staticmethod
-    def fit(patterns: tuple[Pattern, ...], training: Training) -> tuple[ProfileScores, np.ndarray]:
+    def fit(patterns: tuple[Pattern, ...], training: TrainingProteins) -> tuple[ProfileScores, np.ndarray]:
         """The tables, and the scores of this rank's residues from tables that never saw their protein. Collective."""
-        chains, mine, n_states = training.own_chains, training.mine, training.n_states
-        folds, known, truth = training.folds(_FOLDS)[mine], training.known[mine], training.truth[mine]
-        tables, scores = [], np.empty((len(patterns), len(chains), n_states), np.float32)
-        for pattern, words, own in zip(patterns, _words(chains, patterns), scores, strict=True):
-            shape = _FOLDS, N_CODES ** len(pattern), n_states
-            cells = folds * shape[1] + words
-            counts = np.bincount((cells * n_states + truth)[known], minlength=np.prod(shape))
+        own = training.own_residues
+        folds, is_labelled, truth = training.folds(_FOLDS)[own], training.is_labelled[own], training.truth[own]
+        tables = []
+        scores = np.empty((len(patterns), len(truth), training.n_states), np.float32)
+        for at, words in enumerate(_words(training.own_chains, patterns)):
+            n_words = N_CODES ** len(patterns[at])
+            shape = _FOLDS, n_words, training.n_states
+            fold_and_word = folds * n_words + words
+            counts = np.bincount((fold_and_word * training.n_states + truth)[is_labelled], minlength=np.prod(shape))
             counts = training.team.sum(counts).reshape(shape)
             total = counts.sum(axis=0)
             tables.append(_log_ratios(total))
-            np.concatenate([_log_ratios(total - fold) for fold in counts]).take(cells, axis=0, out=own)
+            without_each_fold = np.concatenate([_log_ratios(total - of_fold) for of_fold in counts])
+            without_each_fold.take(fold_and_word, axis=0, out=scores[at])
         return ProfileScores(patterns, tables), np.ascontiguousarray(scores.transpose(1, 0, 2))
 
     @property
@@ -53,6 +56,7 @@ class ProfileScores:
 
 
 def _words(chains: Chains, patterns: tuple[Pattern, ...]) -> Iterator[np.ndarray]:
+    """For each pattern, the word at each residue, as a number in base N_CODES."""
     padded = chains.padded(chains.codes, OUTSIDE)
     for pattern in patterns:
         words = np.zeros(len(chains), np.intp)

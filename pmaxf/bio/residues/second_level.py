@@ -9,10 +9,10 @@ from functools import partial
 import numpy as np
 from scipy.special import softmax
 
-from pmaxf.bio.chains import Chains
-from pmaxf.bio.residues.encoding import WHOLE_PROTEIN, Encoding, Scale
-from pmaxf.bio.residues.network import Design, Inputs, Network, cross_fit, mean_logits, out_of_fold
-from pmaxf.bio.residues.training import Training
+from pmaxf.bio.chains import WHOLE_PROTEIN, Chains
+from pmaxf.bio.residues.encoding import Encoding, Scale
+from pmaxf.bio.residues.network import Network, NetworkDesign, NetworkInputs, cross_fit, mean_logits, out_of_fold
+from pmaxf.bio.residues.training import TrainingProteins
 from pmaxf.learn.base import TrainingSet
 from pmaxf.learn.calibration import fit_logistic, fit_sharpness
 from pmaxf.learn.evaluation.measures import Prediction
@@ -20,11 +20,13 @@ from pmaxf.learn.inequalities import linear_scores
 from pmaxf.learn.samples import sample_on_root
 from pmaxf.learn.stored import Fields
 
-_RADII = (0, 1, 2, 4, 7, 10)
+_RADII = (0, 1, 2, 4, 7, 10)  # of the running means that are tried
+# Beyond its window the network reads means of the consensus over these offsets, and of the first components of the
+# encoding over the whole protein, which tell its composition.
 _SPANS = (WHOLE_PROTEIN, (-60, -20), (20, 60), (-30, -8), (8, 30), (-15, -3), (3, 15), (-5, 5), (-10, 10))
 _COMPOSITION_COMPONENTS = 8
-_CALIBRATION_POINTS = 50_000
-_LEAST_PROBABILITY = 1e-6
+_CALIBRATION_POINTS = 50_000  # plenty for a few coefficients
+_LEAST_PROBABILITY = 1e-6  # so that its logarithm is finite
 
 
 @dataclass
@@ -41,19 +43,19 @@ class RunningMean:
     biases: np.ndarray
 
     @staticmethod
-    def fit(logits: np.ndarray, training: Training) -> RunningMean:
+    def fit(logits: np.ndarray, training: TrainingProteins) -> RunningMean:
         """Collective. `logits` are those of this rank's residues."""
-        trials, right = [], []
+        trials, n_right = [], []
         for radius, means in zip(_RADII, _log_means(training.own_chains, logits, _RADII), strict=True):
             means, truth = training.labelled(means)
             sample = sample_on_root(training.points(means, truth), _CALIBRATION_POINTS)
-            line = training.team.on_root(partial(_logistic, sample, training.n_states))
-            trials.append(RunningMean(radius, *line))
-            right.append(np.count_nonzero(linear_scores(means, *line).argmax(axis=1) == truth))
-        return trials[training.team.sum(np.array(right)).argmax()]
+            coefficients, biases = training.team.on_root(partial(_logistic, sample, training.n_states))
+            trials.append(RunningMean(radius, coefficients, biases))
+            n_right.append(np.count_nonzero(linear_scores(means, coefficients, biases).argmax(axis=1) == truth))
+        return trials[training.team.sum(np.array(n_right)).argmax()]
 
-    def predict(self, chains: Chains, first: np.ndarray) -> Prediction:
-        means = next(_log_means(chains, first, [self.radius]))
+    def predict(self, chains: Chains, consensus: np.ndarray) -> Prediction:
+        means = next(_log_means(chains, consensus, [self.radius]))
         return likeliest(linear_scores(means, self.coefficients, self.biases))
 
 
@@ -67,38 +69,45 @@ class SecondLevel:
     components: int
     """How many of the encoding's numbers it reads for each residue of its window."""
     scales: list[Scale] = field(default_factory=list)
+    """For the consensus in the window, and for the context."""
     copies: list[Network] = field(default_factory=list)
     """One for each fold of the training proteins."""
     sharpness: float = 1.0
+    """The factor on the logits that calibrates the probabilities."""
 
-    def fit(self, design: Design, logits: np.ndarray, training: Training, log: Callable[[str], None]) -> None:
-        """Collective. `logits` are those of this rank's residues, out of fold."""
-        inputs = self._inputs(training.chains, training.team.concatenate(logits))
-        (self.copies,) = cross_fit([design], inputs, training.indicators(), training.known, training, log)
+    def fit(
+        self, design: NetworkDesign, logits: np.ndarray, training: TrainingProteins, log: Callable[[str], None]
+    ) -> None:
+        """Collective. `logits` are the consensus at this rank's residues, out of fold."""
+        inputs = self._inputs(training.chains, training.team.concatenate(logits), fits_scales=True)
+        (self.copies,) = cross_fit([design], inputs, training.indicators(), training.is_labelled, training, log)
         self.sharpness = fitted_sharpness(out_of_fold(self.copies, inputs, training), training)
 
-    def predict(self, chains: Chains, first: np.ndarray) -> Prediction:
-        return likeliest(self.sharpness * mean_logits(self.copies, self._inputs(chains, first)))
+    def predict(self, chains: Chains, consensus: np.ndarray) -> Prediction:
+        return likeliest(self.sharpness * mean_logits(self.copies, self._inputs(chains, consensus)))
 
-    def _inputs(self, chains: Chains, first: np.ndarray) -> Inputs:
-        first, residues = first.astype(np.float32), self.encoding.apply(chains)
-        opinions = np.hstack([softmax(first, axis=1)[:, 1:], first[:, 1:] - first[:, :1]])
-        context = np.hstack(self._context(chains, opinions, residues))
-        self.scales = self.scales or [Scale.fit(opinions), Scale.fit(context)]
-        local = np.hstack([self.scales[0].apply(opinions), residues[:, : self.components] / 2])
-        return Inputs(chains, local, self.scales[1].apply(context))
+    def _inputs(self, chains: Chains, logits: np.ndarray, fits_scales: bool = False) -> NetworkInputs:
+        """The network reads the consensus as probabilities and as log-odds. The first state's would add nothing."""
+        logits = logits.astype(np.float32)
+        consensus = np.hstack([softmax(logits, axis=1)[:, 1:], logits[:, 1:] - logits[:, :1]])
+        encoded = self.encoding.apply(chains)
+        context = np.hstack(self._context(chains, consensus, encoded))
+        if fits_scales:
+            self.scales = [Scale.fit(consensus), Scale.fit(context)]
+        local = np.hstack([self.scales[0].apply(consensus), encoded[:, : self.components] / 2])
+        return NetworkInputs(chains, local, self.scales[1].apply(context))
 
-    def _context(self, chains: Chains, opinions: np.ndarray, residues: np.ndarray) -> list[np.ndarray]:
+    def _context(self, chains: Chains, consensus: np.ndarray, encoded: np.ndarray) -> list[np.ndarray]:
         """What the network reads of the protein beyond its window."""
-        composition = chains.means(residues[:, :_COMPOSITION_COMPONENTS], [WHOLE_PROTEIN])
-        return [chains.distances(), *chains.means(opinions[:, :2], _SPANS), *composition]
+        composition = chains.means(encoded[:, :_COMPOSITION_COMPONENTS], [WHOLE_PROTEIN])
+        return [chains.distances(), *chains.means(consensus[:, :2], _SPANS), *composition]
 
 
 def likeliest(logits: np.ndarray) -> Prediction:
     return Prediction(logits.argmax(axis=1), softmax(logits, axis=1))
 
 
-def fitted_sharpness(logits: np.ndarray, training: Training) -> float:
+def fitted_sharpness(logits: np.ndarray, training: TrainingProteins) -> float:
     """The factor that calibrates the logits of this rank's residues. Collective."""
     sample = sample_on_root(training.points(*training.labelled(logits)), _CALIBRATION_POINTS)
     return training.team.on_root(lambda: fit_sharpness(sample.X.astype(np.float64), sample.y, sample.weight))

@@ -1,7 +1,7 @@
 """The membrane model's second level, which predicts a protein's whole topology and not only its residues.
 
 A window network tells five regions apart, from the consensus and the sequence. `topology.TopologyField` joins its
-opinions into segments of likely lengths, in an order that a protein can have.
+outputs into segments of likely lengths, in an order that a protein can have.
 """
 
 from __future__ import annotations
@@ -14,9 +14,9 @@ from scipy.special import softmax
 
 from pmaxf.bio.chains import Chains
 from pmaxf.bio.protein import AMINO_ACIDS
-from pmaxf.bio.residues.network import Design, cross_fit, mean_logits, out_of_fold
+from pmaxf.bio.residues.network import NetworkDesign, cross_fit, logits_in_turns, out_of_fold
 from pmaxf.bio.residues.second_level import SecondLevel, fitted_sharpness
-from pmaxf.bio.residues.training import Training
+from pmaxf.bio.residues.training import TrainingProteins
 from pmaxf.bio.topology.field import IN_MEMBRANE, TopologyField, labelled_regions
 from pmaxf.bio.topology.grammar import Region
 from pmaxf.learn.evaluation.measures import Prediction
@@ -26,12 +26,17 @@ from pmaxf.learn.stored import Fields
 _GROUPS = ("KR", "DE", "ILVF", "GAS", "P", "NQH", "WY", "C")
 _IS_IN_GROUP = np.array([[letter in group for group in _GROUPS] for letter in AMINO_ACIDS + "X"], np.float32)
 _GROUP_SPANS = ((-3, 3), (-9, 9), (-12, -3), (3, 12), (-25, -10), (10, 25), (-60, 60))
-_SIGNAL_REACH = 60
-_NEAR_SEGMENT, _NEAR_PEAK = (-25, 25), (-8, 8)
-_PLAIN_SHARE = 0.1
+_SIGNAL_REACH = 60  # residues from the start, within which signal peptides end
 _LEAST_LOG = -6.0  # a network that is surer than this is not more often right
-_TEMPTING = 0.3  # the network's probability of a segment
-_LEAST_CHANCE = 1e-6
+_LEAST_PROBABILITY = 1e-6  # so that its logarithm is finite
+
+# The network learns from every residue near a labelled segment. Any other is drawn with the base chance, plus the
+# factor times the consensus's probability of a membrane nearby.
+_NEAR_SEGMENT, _NEARBY = (-25, 25), (-8, 8)
+_BASE_CHANCE, _CHANCE_FACTOR = 0.1, 3
+# A soluble protein is worth the field's learning from if the network gives one of its residues this much probability
+# of a membrane.
+_NEAR_MISS = 0.3
 
 
 @dataclass
@@ -40,65 +45,71 @@ class TopologyLevel(SecondLevel):
 
     field: TopologyField | None = None
 
-    def fit(self, design: Design, logits: np.ndarray, training: Training, log: Callable[[str], None]) -> None:
+    def fit(
+        self, design: NetworkDesign, logits: np.ndarray, training: TrainingProteins, log: Callable[[str], None]
+    ) -> None:
         """Collective. `logits` are the consensus at this rank's residues, out of fold."""
         chains, team = training.chains, training.team
-        first, regions = team.concatenate(logits), np.concatenate(list(map(labelled_regions, chains.proteins)))
-        inputs, examples = self._inputs(chains, first), _examples(chains, regions, first, training.seed)
-        (self.copies,) = cross_fit([design], inputs, regions, examples & training.known, training, log)
-        opinions = team.concatenate(out_of_fold(self.copies, inputs, training))
-        del inputs
-        log("topology")
-        features = chains.split(self._features(chains, opinions))
-        chosen, by_protein = _lessons(chains, regions, opinions), chains.split(regions)
-        self.field = team.on_root(
-            lambda: TopologyField.fit([features[at] for at in chosen], [by_protein[at] for at in chosen], training.seed)
-        )
-        self.sharpness = fitted_sharpness(self._decode(features[chains.share(team)])[1], training)
+        consensus = team.concatenate(logits)
+        regions = np.concatenate([labelled_regions(protein) for protein in chains.proteins])
+        inputs = self._inputs(chains, consensus, fits_scales=True)
+        examples = _residues_for_network(chains, regions, consensus, training.seed) & training.is_labelled
+        (self.copies,) = cross_fit([design], inputs, regions, examples, training, log)
+        region_logits = team.concatenate(out_of_fold(self.copies, inputs, training))
+        del inputs  # the largest array, which the rest does not need
 
-    def predict(self, chains: Chains, first: np.ndarray) -> Prediction:
-        features = self._features(chains, mean_logits(self.copies, self._inputs(chains, first)))
-        calls, logits = self._decode(chains.split(features))
+        log("topology")
+        features = chains.split(self._features(chains, region_logits))
+        labels = chains.split(regions)
+        chosen = _proteins_for_field(chains, regions, region_logits)
+        self.field = team.on_root(
+            lambda: TopologyField.fit([features[at] for at in chosen], [labels[at] for at in chosen], training.seed)
+        )
+        _, own_logits = self._decode(features[chains.share(team)])
+        self.sharpness = fitted_sharpness(own_logits, training)
+
+    def predict(self, chains: Chains, consensus: np.ndarray) -> Prediction:
+        region_logits = logits_in_turns(self.copies, self._inputs(chains, consensus), chains)
+        calls, logits = self._decode(chains.split(self._features(chains, region_logits)))
         return Prediction(calls, softmax(self.sharpness * logits, axis=1))
 
     def _decode(self, features: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """By residue, the field's call and the logarithms of its probabilities, for not membrane and membrane."""
         assert self.field is not None
-        calls, inside = [np.empty(0, np.intp)], [np.empty(0)]  # a rank may have no protein
-        for path, probabilities in map(self.field.predict, features):
-            calls.append(IN_MEMBRANE[path])
-            inside.append(probabilities @ IN_MEMBRANE)
-        chance = np.concatenate(inside).clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)
-        return np.concatenate(calls), np.log(np.column_stack([1 - chance, chance]))
+        calls, probabilities = [np.empty(0, np.intp)], [np.empty(0)]  # a rank may have no protein
+        for regions, region_probabilities in map(self.field.predict, features):
+            calls.append(IN_MEMBRANE[regions])
+            probabilities.append(region_probabilities @ IN_MEMBRANE)
+        in_membrane = np.concatenate(probabilities).clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+        return np.concatenate(calls), np.log(np.column_stack([1 - in_membrane, in_membrane]))
 
-    def _context(self, chains: Chains, opinions: np.ndarray, residues: np.ndarray) -> list[np.ndarray]:
-        start = np.minimum(chains.positions(), _SIGNAL_REACH).astype(np.float32)[:, None]
-        groups = chains.means(_IS_IN_GROUP[chains.codes], _GROUP_SPANS)
-        return [*super()._context(chains, opinions, residues), *groups, start]
+    def _context(self, chains: Chains, consensus: np.ndarray, encoded: np.ndarray) -> list[np.ndarray]:
+        from_start = np.minimum(chains.positions(), _SIGNAL_REACH).astype(np.float32)[:, None]
+        group_shares = chains.means(_IS_IN_GROUP[chains.codes], _GROUP_SPANS)
+        return [*super()._context(chains, consensus, encoded), *group_shares, from_start]
 
-    def _features(self, chains: Chains, opinions: np.ndarray) -> np.ndarray:
-        """What the field reads, each of about unit size: the network's opinions, the residue, and a constant."""
-        logs, residues = np.maximum(opinions, _LEAST_LOG) / 3, self.encoding.apply(chains)[:, : self.components] / 3
-        return np.hstack([logs, np.exp(opinions), residues, np.ones((len(chains), 1), np.float32)])
-
-
-def _examples(chains: Chains, regions: np.ndarray, first: np.ndarray, seed: int) -> np.ndarray:
-    """The residues that the network learns from. Most of a proteome is plainly soluble, and a sample of that will do.
-
-    It keeps those near a labelled segment or the start of the protein, and others the more often the more the
-    consensus around them speaks for a membrane. The field, which sees whole proteins, corrects the bias.
-    """
-    (near,) = chains.means(regions[:, Region.SIGNAL :], [_NEAR_SEGMENT])
-    (peak,) = chains.means(softmax(first, axis=1)[:, 1:], [_NEAR_PEAK])
-    is_drawn = np.random.default_rng(seed).random(len(chains)) < _PLAIN_SHARE + 3 * peak[:, 0]
-    return near.any(axis=1) | (chains.positions() < _SIGNAL_REACH) | is_drawn
+    def _features(self, chains: Chains, region_logits: np.ndarray) -> np.ndarray:
+        """What the field reads, each scaled to about unit size: the network's outputs, the residue, and a constant."""
+        logs = np.maximum(region_logits, _LEAST_LOG) / 3
+        encoded = self.encoding.apply(chains)[:, : self.components] / 3
+        return np.hstack([logs, np.exp(region_logits), encoded, np.ones((len(chains), 1), np.float32)])
 
 
-def _lessons(chains: Chains, regions: np.ndarray, opinions: np.ndarray) -> np.ndarray:
-    """The proteins that the field learns from: those that have a segment, or tempt the network to call one.
+def _residues_for_network(chains: Chains, regions: np.ndarray, consensus: np.ndarray, seed: int) -> np.ndarray:
+    """Most of a proteome is plainly soluble, and a sample of that will do. The field corrects the bias."""
+    (segments_nearby,) = chains.means(regions[:, Region.SIGNAL :], [_NEAR_SEGMENT])
+    (membrane_nearby,) = chains.means(softmax(consensus, axis=1)[:, 1:], [_NEARBY])
+    chance = _BASE_CHANCE + _CHANCE_FACTOR * membrane_nearby[:, 0]
+    is_drawn = np.random.default_rng(seed).random(len(chains)) < chance
+    return segments_nearby.any(axis=1) | (chains.positions() < _SIGNAL_REACH) | is_drawn
+
+
+def _proteins_for_field(chains: Chains, regions: np.ndarray, region_logits: np.ndarray) -> np.ndarray:
+    """Those that have a segment, or in which the network nearly calls one.
 
     Those with only a signal peptide count twice, because its core is the likeliest stretch to be taken for a helix.
     """
-    crossing, signal = (chains.owner[own] for own in (regions @ IN_MEMBRANE, regions[:, Region.SIGNAL]))
-    tempting = chains.owner[np.exp(opinions) @ IN_MEMBRANE > _TEMPTING]
-    return np.r_[np.unique(np.r_[crossing, signal, tempting]), np.setdiff1d(signal, crossing)]
+    with_crossing = chains.owner[regions @ IN_MEMBRANE]
+    with_signal = chains.owner[regions[:, Region.SIGNAL]]
+    near_misses = chains.owner[np.exp(region_logits) @ IN_MEMBRANE > _NEAR_MISS]
+    return np.r_[np.unique(np.r_[with_crossing, with_signal, near_misses]), np.setdiff1d(with_signal, with_crossing)]

@@ -15,17 +15,24 @@ from pmaxf.learn.base import TrainingSet
 from pmaxf.learn.evaluation.folds import assign_folds
 from pmaxf.parallel.team import Team
 
-_FEWEST_PROTEINS = 5
+_FEWEST_PROTEINS = 5  # one for each fold of the profile scores
 
 
-class Training:
-    """Every rank holds all the proteins, which are small, and works on the residues in `mine`."""
+class TrainingProteins:
+    """Every rank holds all the proteins, which are small, and works on its share of them.
+
+    `chains`, `truth` and `is_labelled` cover all the proteins. The rank's share is `own_chains`, and `own_residues` is
+    where that lies in them.
+    """
 
     def __init__(self, proteins: Iterable[Protein], states: States, seed: int, team: Team) -> None:
         """Collective. Each rank passes its own proteins."""
+        self.n_states = len(states)
+        self.seed = seed
+        self.team = team
         with team.together():
-            labelled = [(protein, states.truth(protein)) for protein in checked(proteins)]
-        labelled = [pair for part in team.allgather(labelled) for pair in part if (pair[1] != UNKNOWN).any()]
+            own = [(protein, states.truth(protein)) for protein in as_proteins(proteins)]
+        labelled = [(one, truth) for part in team.allgather(own) for one, truth in part if (truth != UNKNOWN).any()]
         self.chains = Chains([protein for protein, _ in labelled])
         self.digests, self._sequence_of = np.unique(digests(self.chains.proteins), return_inverse=True)
         if len(self.digests) < _FEWEST_PROTEINS:
@@ -34,18 +41,18 @@ class Training:
                 f"fitting out of fold needs at least {_FEWEST_PROTEINS}."
             )
         self.truth = np.concatenate([truth for _, truth in labelled])
-        self.known = self.truth != UNKNOWN
-        counts = np.bincount(self.truth[self.known], minlength=len(states))
+        self.is_labelled = self.truth != UNKNOWN
+        counts = np.bincount(self.truth[self.is_labelled], minlength=len(states))
         if not counts.all():
             raise InputError(f"No residue is labelled {states.members[counts.argmin()].noun}; add proteins with some.")
-        self.n_states, self.seed, self.team = len(states), seed, team
         share = self.chains.share(team)
-        self.own_chains, self.mine = Chains(self.chains.proteins[share]), self.chains.residues(share)
+        self.own_chains = Chains(self.chains.proteins[share])
+        self.own_residues = self.chains.residues(share)
 
     def folds(self, count: int) -> np.ndarray:
         """Each residue's fold. A protein lies in one, together with any copies of its sequence."""
-        alike = np.zeros(len(self._sequence_of), int)
-        return assign_folds(alike, count, groups=self._sequence_of, seed=self.seed)[self.chains.owner]
+        one_class = np.zeros(len(self._sequence_of), int)
+        return assign_folds(one_class, count, groups=self._sequence_of, seed=self.seed)[self.chains.owner]
 
     def predictors(self) -> list[str]:
         return sorted({name for protein in self.chains.proteins for name in protein.predictions})
@@ -56,8 +63,9 @@ class Training:
 
     def labelled(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Of values for this rank's residues, those that have a label; and the labels."""
-        known = self.known[self.mine]
-        return values if known.all() else values[known], self.truth[self.mine][known].astype(np.intp)
+        is_labelled = self.is_labelled[self.own_residues]
+        truth = self.truth[self.own_residues][is_labelled].astype(np.intp)
+        return (values if is_labelled.all() else values[is_labelled]), truth
 
     def points(self, X: np.ndarray, truth: np.ndarray) -> TrainingSet:
         """What `labelled` returns, as the classifiers' helpers take it."""
@@ -65,10 +73,10 @@ class Training:
         return TrainingSet(X, truth, np.ones(len(truth)), np.arange(count), np.ones(count), self.team)
 
 
-def checked(proteins: Any) -> list[Protein]:
-    listed: list[Any] = (
-        [proteins] if isinstance(proteins, str) or not isinstance(proteins, Iterable) else list(proteins)
-    )
+def as_proteins(proteins: Any) -> list[Protein]:
+    """What a user passed, as a checked list."""
+    is_collection = isinstance(proteins, Iterable) and not isinstance(proteins, str)
+    listed: list[Any] = list(proteins) if is_collection else [proteins]
     for protein in listed:
         if not isinstance(protein, Protein):
             raise InputError(

@@ -1,7 +1,7 @@
 """A linear-chain conditional random field (Lafferty, McCallum and Pereira, 2001) over the paths of the grammar.
 
-It turns opinions on single residues into one consistent topology for the protein. A path's score is the sum of a
-weight for each edge taken and, for each residue, a linear function of its features that depends on its zone.
+It turns a network's outputs for single residues into one consistent topology for the protein. A path's score is the sum
+of a weight for each edge taken and, for each residue, a linear function of its features that depends on its zone.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from pmaxf.bio.topology.grammar import AUTOMATON, Region
 from pmaxf.learn.stored import Fields
 
 IN_MEMBRANE = np.isin(list(Region), (Region.HELIX, Region.STRAND))
-_SPELLINGS = {
+_SPELLINGS = {  # N says only that a residue is not in the membrane
     Region.INSIDE: "IP1N",
     Region.OUTSIDE: "O2N",
     Region.SIGNAL: "SN",
@@ -26,14 +26,17 @@ _SPELLINGS = {
     Region.STRAND: "B",
 }
 _CROSSING_TO_THE_SAME_SIDE = re.compile("[IP1][MHB]+[IP1]|[O2][MHB]+[O2]")
-_ZONE_IS_IN = np.eye(len(Region))[AUTOMATON.regions]
+_ZONE_IS_IN = np.eye(len(Region))[AUTOMATON.regions]  # zones × regions
 
 # A path that departs from the labels keeps this much of its weight for each wrong residue. The ends of a helix are
 # uncertain by a few residues, so such paths are nearly right; and labels outside the grammar still have a best path.
 _WRONG_SIDE, _WRONG_STATE = 0.6, 0.4
 _FIRST_WEIGHT = 0.75  # of a region's own feature, where training starts
 _PRECISION = 5.0  # of a Gaussian prior around that start, without which few proteins make it overconfident
-_EPOCHS, _FEWEST_STEPS, _BATCH, _RATE = 3, 100, 8, 0.02
+
+# Adam (Kingma and Ba, 2015), on batches of proteins. A small set gets more epochs, to make up the fewest steps.
+_EPOCHS, _FEWEST_STEPS, _BATCH = 3, 100, 8
+_RATE, _BETA_1, _BETA_2, _EPSILON = 0.02, 0.9, 0.99, 1e-3
 
 
 def labelled_regions(protein: Protein) -> np.ndarray:
@@ -61,21 +64,22 @@ class TopologyField:
 
         Each protein brings its `labelled_regions` and its features, of which the first speak for the regions in turn.
         """
-        shape = features[0].shape[1], len(AUTOMATON.regions)
-        weights = np.zeros(np.prod(shape) + len(AUTOMATON.sources))
-        zone_weights, edge_weights = np.split(weights, [np.prod(shape)])
-        field = TopologyField(zone_weights.reshape(shape), edge_weights)  # views, which follow `weights`
+        n_features, n_zones = features[0].shape[1], len(AUTOMATON.regions)
+        weights = np.zeros(n_features * n_zones + len(AUTOMATON.sources))
+        zone_weights, edge_weights = np.split(weights, [n_features * n_zones])
+        field = TopologyField(zone_weights.reshape(n_features, n_zones), edge_weights)  # views, which follow `weights`
         field.zone_weights[: len(Region)] = _FIRST_WEIGHT * _ZONE_IS_IN.T
-        steps, random = max(_FEWEST_STEPS, _EPOCHS * len(features) // _BATCH), np.random.default_rng(seed)
-        order = np.concatenate([random.permutation(len(features)) for _ in range(steps * _BATCH // len(features) + 1)])
-        start, mean, square = weights.copy(), np.zeros_like(weights), np.zeros_like(weights)
-        for step, batch in enumerate(order[: steps * _BATCH].reshape(steps, _BATCH), 1):
+        start = weights.copy()
+
+        batches = _batches(len(features), seed)
+        mean, mean_square = np.zeros_like(weights), np.zeros_like(weights)
+        for step, batch in enumerate(batches, 1):
             gradient = sum(field._gradient(features[at], regions[at]) for at in batch)
             gradient -= _PRECISION * _BATCH / len(features) * (weights - start)
-            mean += 0.1 * (gradient - mean)
-            square += 0.01 * (gradient**2 - square)
-            direction = mean / (1 - 0.9**step) / (np.sqrt(square / (1 - 0.99**step)) + 1e-3)
-            weights += _RATE * (1 - step / steps) * direction
+            mean += (1 - _BETA_1) * (gradient - mean)
+            mean_square += (1 - _BETA_2) * (gradient**2 - mean_square)
+            direction = mean / (1 - _BETA_1**step) / (np.sqrt(mean_square / (1 - _BETA_2**step)) + _EPSILON)
+            weights += _RATE * (1 - step / len(batches)) * direction
         return field
 
     def predict(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -83,7 +87,7 @@ class TopologyField:
 
         The regions are those of the grammatical path with the most residues expected to be right.
         """
-        probabilities = self._posterior(self._factors(features))[0] @ _ZONE_IS_IN
+        probabilities = self._posterior(self._factors(features), counts_edges=False)[0] @ _ZONE_IS_IN
         sources, targets, zones, may_end, regions = AUTOMATON
         return viterbi(probabilities, sources, targets, regions[zones], may_end), probabilities
 
@@ -97,9 +101,18 @@ class TopologyField:
         return np.append(features.T @ (labelled_zones - zones), labelled_edges - edges)
 
     def _factors(self, features: np.ndarray) -> np.ndarray:
+        """Residues × zones. Only their ratios at a residue matter, so the largest is made 1."""
         scores = features @ self.zone_weights
         return np.exp(scores - scores.max(axis=1, keepdims=True))
 
-    def _posterior(self, factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _posterior(self, factors: np.ndarray, counts_edges: bool = True) -> tuple[np.ndarray, np.ndarray]:
         sources, targets, zones, may_end, _ = AUTOMATON
-        return forward_backward(factors, np.exp(self.edge_weights), sources, targets, zones, may_end)
+        return forward_backward(factors, np.exp(self.edge_weights), sources, targets, zones, may_end, counts_edges)
+
+
+def _batches(n_proteins: int, seed: int) -> np.ndarray:
+    """The proteins of each step, in a new order for each epoch."""
+    steps = max(_FEWEST_STEPS, _EPOCHS * n_proteins // _BATCH)
+    random = np.random.default_rng(seed)
+    order = np.concatenate([random.permutation(n_proteins) for _ in range(steps * _BATCH // n_proteins + 1)])
+    return order[: steps * _BATCH].reshape(steps, _BATCH)

@@ -25,13 +25,19 @@ class Region(IntEnum):
 class Segment(NamedTuple):
     region: Region
     shortest: int
+    """In residues."""
     zone_widths: tuple[int, ...]
     """From either end inwards, how many residues score alike. Whatever lies between the two ends is one more zone."""
     followers: tuple[str, ...]
     may_end: bool = True
 
 
-_LOOP, _DOMAIN, _HELIX, _TURN, _STRAND = (2, 4), (2, 4, 6), (2, 3, 4, 3), (2,), (2, 3)
+# Zone widths. A loop is a short stretch between two helices, and a domain a long one.
+_LOOP = (2, 4)
+_DOMAIN = (2, 4, 6)
+_HELIX = (2, 3, 4, 3)
+_TURN = (2,)
+_STRAND = (2, 3)
 _INNER, _OUTER = ("inner loop", "inner domain"), ("outer loop", "outer domain")
 SEGMENTS = {
     "signal": Segment(Region.SIGNAL, 10, (1, 1, 1, 3, 6), ("secreted", *_OUTER, "barrel's turn"), may_end=False),
@@ -48,7 +54,7 @@ SEGMENTS = {
     "barrel's loop": Segment(Region.OUTSIDE, 1, _TURN, ("strand going in",), may_end=False),
     "strand going in": Segment(Region.STRAND, 5, _STRAND, ("barrel's turn",)),
 }
-_FIRST = [name for name, segment in SEGMENTS.items() if segment.region != Region.STRAND and name != "barrel's loop"]
+_MAY_START = [name for name, segment in SEGMENTS.items() if segment.region != Region.STRAND and name != "barrel's loop"]
 
 
 class Automaton(NamedTuple):
@@ -67,25 +73,29 @@ def _automaton() -> Automaton:
     One rail counts residues from the segment's start, and the other counts down to its end. A path climbs the first,
     crosses over and descends the second. A long segment also stays for a while in a middle state at the top.
     """
-    zones, regions, edges = [0], list[Region](), list[tuple[int, int]]()
-    firsts: dict[str, list[int]] = {}
-    lasts: dict[str, list[int]] = {}
+    zones = [0]  # by state; state 0 reads no residue, so its zone does not matter
+    regions: list[Region] = []  # by zone
+    edges: list[tuple[int, int]] = []
+    first_state: dict[str, int] = {}
+    last_states: dict[str, list[int]] = {}
     for name, segment in SEGMENTS.items():
-        count, height = len(segment.zone_widths), sum(segment.zone_widths)
-        rail = np.repeat(np.arange(count), segment.zone_widths)
+        n_zones, height = len(segment.zone_widths), sum(segment.zone_widths)  # of one rail
         states = list(range(len(zones), len(zones) + 2 * height + 1))
-        zones += (len(regions) + np.r_[rail, count, 2 * count - rail[::-1]]).tolist()
-        regions += [segment.region] * (2 * count + 1)
-        edges += [*pairwise(states), (states[height], states[height])]
-        for length in range(max(segment.shortest, 2), 2 * height + 1):
+        zones_of_rail = np.repeat(np.arange(n_zones), segment.zone_widths)
+        zones += (len(regions) + np.r_[zones_of_rail, n_zones, 2 * n_zones - zones_of_rail[::-1]]).tolist()
+        regions += [segment.region] * (2 * n_zones + 1)
+        middle = states[height]
+        edges += [*pairwise(states), (middle, middle)]
+        for length in range(max(segment.shortest, 2), 2 * height + 1):  # the rungs
             edges.append((states[(length + 1) // 2 - 1], states[-(length // 2)]))
-        firsts[name] = states[:1]
-        lasts[name] = sorted({states[-1], states[0]}) if segment.shortest == 1 else states[-1:]
-    edges += [(0, first) for name in _FIRST for first in firsts[name]]
+        first_state[name] = states[0]
+        last_states[name] = sorted({states[0], states[-1]}) if segment.shortest == 1 else [states[-1]]
+
+    edges += [(0, first_state[name]) for name in _MAY_START]
     may_end = np.zeros(len(zones), bool)
     for name, segment in SEGMENTS.items():
-        edges += [(last, first) for last in lasts[name] for other in segment.followers for first in firsts[other]]
-        may_end[lasts[name]] = segment.may_end
+        edges += [(last, first_state[follower]) for last in last_states[name] for follower in segment.followers]
+        may_end[last_states[name]] = segment.may_end
     sources, targets = np.array(edges, np.uint32).T.copy()
     return Automaton(sources, targets, np.array(zones, np.uint32), may_end, np.array(regions, np.uint32))
 

@@ -15,7 +15,7 @@ from pmaxf.errors import STOPPED_SHORT, InputError
 if TYPE_CHECKING:
     from pmaxf.bio.protein import Protein
     from pmaxf.bio.residues.prediction import ProteinPrediction
-    from pmaxf.bio.residues.predictor import ResidueModel
+    from pmaxf.bio.residues.residue_model import ResidueModel
     from pmaxf.parallel.team import Team
 
 _MODELS = {"membrane": "MembraneModel", "coil": "CoilModel", "secondary": "SecondaryModel"}
