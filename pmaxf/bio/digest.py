@@ -1,4 +1,4 @@
-"""A model keeps these of its training sequences, to recognise them in a control set."""
+"""Digests of sequences. A model keeps those of its training set, to recognise them in a control set."""
 
 import hashlib
 from collections.abc import Iterable

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from Bio.SeqIO.FastaIO import SimpleFastaParser
 
-from pmaxf.bio.text import Text, texts
+from pmaxf.bio.text_files import TextFile, text_files
 from pmaxf.errors import InputError
 from pmaxf.io.paths import PathLike
 
-_BARE_SEQUENCE = re.compile(r"[A-Za-z]{20,}\*?")
+_BARE_SEQUENCE = re.compile(r"[A-Za-z]{20,}\*?")  # longer than any word of a title
 _PLACEHOLDER = "Sequenceunavailable"  # Ensembl's BioMart writes these two words, whose letters are all amino acids
 _REMEDIES = dict.fromkeys("-.", "Remove alignment gaps.") | {"*": "If it is a stop codon, cut there or write X."}
 
@@ -55,30 +55,30 @@ class FastaRecord(NamedTuple):
 
 def read_fasta(path: PathLike, alphabet: Alphabet) -> Iterator[FastaRecord]:
     """Each record of a file, a folder or an archive, checked and in upper case. Holds one at a time."""
-    empty = True
-    for text in texts(path):
-        for title, body in fasta_records(text):
-            empty = False
-            yield FastaRecord(title, alphabet.clean(body, f"{title!r} in {text.source}"))
-    if empty:
+    has_records = False
+    for file in text_files(path):
+        for title, body in _unchecked_records(file):
+            has_records = True
+            yield FastaRecord(title, alphabet.clean(body, f"{title!r} in {file.source}"))
+    if not has_records:
         raise InputError(f"{path} holds no files; give a FASTA file.")
 
 
-def fasta_records(text: Text) -> Iterator[FastaRecord]:
-    """Records whose letters are unchecked, as those of labels and masks must be."""
-    return (FastaRecord(title.strip(), body) for title, body in SimpleFastaParser(map(str.strip, record_lines(text))))
+def _unchecked_records(file: TextFile) -> Iterator[FastaRecord]:
+    return (FastaRecord(title.strip(), body) for title, body in SimpleFastaParser(map(str.strip, record_lines(file))))
 
 
-def record_lines(text: Text) -> Iterator[str]:
+def record_lines(file: TextFile) -> Iterator[str]:
     """The lines from the first header on, without comments or blanks. A title above is skipped, never a sequence."""
     line = ""
-    for line in text.lines:
+    for line in file.lines:
         if line.startswith(">"):
             yield line
-            yield from (line for line in text.raw_lines if line.lstrip()[:1] not in ("", ";"))
+            joined = (line.removeprefix("\ufeff") for line in file.raw_lines)  # `cat` keeps each file's byte-order mark
+            yield from (line for line in joined if line.lstrip()[:1] not in ("", ";"))
             return
         if _BARE_SEQUENCE.fullmatch(line):
-            raise InputError(f"{text.source} starts with a sequence that has no header; put a line '>name' above it.")
+            raise InputError(f"{file.source} starts with a sequence that has no header; put a line '>name' above it.")
     if not line:
-        raise InputError(f"{text.source} is empty; check that it was saved whole.")
-    raise InputError(f"{text.source} is not FASTA: no line starts with '>'. Put a line '>name' above each sequence.")
+        raise InputError(f"{file.source} is empty; check that it was saved whole.")
+    raise InputError(f"{file.source} is not FASTA: no line starts with '>'. Put a line '>name' above each sequence.")

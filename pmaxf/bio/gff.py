@@ -44,4 +44,4 @@ def _line(feature: Feature) -> str:
 
 
 def _escaped(text: str, reserved: re.Pattern[str]) -> str:
-    return reserved.sub(lambda found: quote(found[0], safe="").replace("~", "%7E"), text)
+    return reserved.sub(lambda found: quote(found[0], safe="").replace("~", "%7E"), text)  # `quote` keeps ~

@@ -36,7 +36,7 @@ class Protein:
     """The header lines that named it."""
 
     def __post_init__(self) -> None:
-        def put(name: str, value: Any) -> None:
+        def put(name: str, value: Any) -> None:  # the class is frozen
             object.__setattr__(self, name, value)
 
         put("sequence", PROTEIN.clean(str(self.sequence), repr(self.name)))

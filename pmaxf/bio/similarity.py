@@ -19,9 +19,10 @@ from pmaxf.bio.protein import AMINO_ACIDS, Protein
 LEAST_IDENTITY = 0.25
 _MOST_CHANCE = 1e-6  # the expected number of such alignments between two unrelated sequences
 _LAMBDA, _K = 0.267, 0.041  # Karlin and Altschul's constants for these scores
-_WORD = 4
+_WORD = 4  # letters
 _COMMONEST_WORD = 5e-4  # a share of all words; repeats such as QQQQ exceed it, and would cost most of the time
-_DIAGONALS, _CANDIDATES = 40, 4
+_FEWEST_OF_REPEAT = 1000  # in a small set, no word counts as such a repeat
+_DIAGONALS, _CANDIDATES = 40, 4  # for each protein, so many are scored without gaps, and so many are aligned
 _LEAST_UNGAPPED_SCORE = 65  # one unrelated protein in some ten thousand reaches it
 _LONGEST = 2000  # longer proteins are aligned only this far, from where they start to overlap
 _LETTERS = np.frombuffer((AMINO_ACIDS + "X").encode(), np.uint8)
@@ -38,9 +39,10 @@ def are_similar(proteins: Sequence[Protein], others: Sequence[Protein]) -> np.nd
 
 def families(proteins: Sequence[Protein]) -> np.ndarray:
     """A number for each protein, shared by those that a chain of similar proteins links."""
-    index, count = _Index(proteins), len(proteins)
+    index = _Index(proteins)
+    count = len(proteins)
     _, firsts, copy_of = np.unique(digests(proteins), return_index=True, return_inverse=True)
-    links = list(enumerate(firsts[copy_of].tolist()))
+    links = list(enumerate(firsts[copy_of].tolist()))  # each protein with the first that has its sequence
     for at, one in enumerate(proteins):
         links += [(at, other) for other, shift in index.candidates(one, before=at) if index.aligns(one, other, shift)]
     graph = sp.coo_array((np.ones(len(links)), np.transpose(links)), (count, count))
@@ -48,33 +50,42 @@ def families(proteins: Sequence[Protein]) -> np.ndarray:
 
 
 class _Index:
-    """Where each word stands in some proteins."""
+    """Where each word stands in some proteins. Its occurrences lie together, from `_starts[word]` on."""
 
     def __init__(self, proteins: Sequence[Protein]) -> None:
         self.chains = Chains(proteins)
         places, words = _words(self.chains)
         counts = np.bincount(words, minlength=AMBIGUOUS**_WORD)
         self._starts = counts.cumsum() - counts
-        self._counts = np.where(counts > max(_COMMONEST_WORD * len(words), 1000), 0, counts)
+        self._counts = np.where(counts > max(_COMMONEST_WORD * len(words), _FEWEST_OF_REPEAT), 0, counts)
         places = places[np.argsort(words)]
         self._owners, self._positions = self.chains.owner[places], self.chains.positions()[places]
 
     def candidates(self, protein: Protein, before: int | None = None) -> list[tuple[int, int]]:
-        """The proteins that match it best without gaps, each with the shift of that match."""
-        places, words = _words(own := Chains([protein]))
+        """The proteins, of the first `before`, that match it best without gaps, each with the shift of that match."""
+        codes = residue_codes(protein.sequence)
+        scored = []
+        for other, shift in self._best_diagonals(protein, before):
+            score = _ungapped_score(*_shifted(codes, self._codes(other), shift))
+            if score >= _LEAST_UNGAPPED_SCORE:
+                scored.append((score, other, shift))
+        best_shift: dict[int, int] = {}
+        for _, other, shift in sorted(scored, reverse=True):
+            best_shift.setdefault(other, shift)
+        return list(best_shift.items())[:_CANDIDATES]
+
+    def _best_diagonals(self, protein: Protein, before: int | None) -> list[tuple[int, int]]:
+        """A diagonal is another protein and a shift. These share the most words with `protein`, and at least two."""
+        positions, words = _words(Chains([protein]))
         counts = self._counts[words]
         hits = np.repeat(self._starts[words] - counts.cumsum() + counts, counts) + np.arange(counts.sum())
-        keys = self._owners[hits] << 32 | self._positions[hits] - np.repeat(places, counts) + len(protein)
-        diagonals, shared = np.unique(keys if before is None else keys[keys >> 32 < before], return_counts=True)
-        diagonals, shared, scored = diagonals[shared > 1], shared[shared > 1], []
-        for key in diagonals[np.argsort(-shared, kind="stable")[:_DIAGONALS]].tolist():
-            other, shift = key >> 32, (key & 0xFFFFFFFF) - len(protein)
-            if (score := _ungapped_score(*_shifted(own.codes, self._codes(other), shift))) >= _LEAST_UNGAPPED_SCORE:
-                scored.append((score, other, shift))
-        best: dict[int, int] = {}
-        for _, other, shift in sorted(scored, reverse=True):
-            best.setdefault(other, shift)
-        return list(best.items())[:_CANDIDATES]
+        others = self._owners[hits]
+        shifts = self._positions[hits] - np.repeat(positions, counts)
+        keys = others << 32 | (shifts + len(protein))  # the pair as one number, which sorts quickly
+        keys, n_shared = np.unique(keys if before is None else keys[others < before], return_counts=True)
+        keys, n_shared = keys[n_shared > 1], n_shared[n_shared > 1]
+        best = keys[np.argsort(-n_shared, kind="stable")[:_DIAGONALS]]
+        return [(key >> 32, (key & 0xFFFFFFFF) - len(protein)) for key in best.tolist()]
 
     def aligns(self, protein: Protein, other: int, shift: int) -> bool:
         """Residue i of `protein` is expected near residue i + `shift` of the other."""

@@ -10,7 +10,9 @@ from pmaxf.bio.protein import PREDICTED_STATES, Protein
 from pmaxf.errors import InputError
 
 UNKNOWN = -1
-_STRAY = -2
+"""The code of a residue with no label. The states have the codes from 0."""
+
+_STRAY = -2  # the code of a letter that is no label
 _UNKNOWN_LETTERS = "UX?"
 
 
@@ -52,8 +54,8 @@ class States:
 
     def predicted(self, proteins: Sequence[Protein], predictor: str) -> np.ndarray:
         """Residues × states: a predictor's probabilities. One that only makes calls counts as certain."""
-        # The last line, which UNKNOWN picks, spreads an unknown call over all states.
-        lines = np.vstack([np.eye(len(self)), np.full(len(self), 1 / len(self))]).astype(np.float32)
+        # The probabilities that each code stands for. The last line, which UNKNOWN picks, is even over all states.
+        by_code = np.vstack([np.eye(len(self)), np.full(len(self), 1 / len(self))]).astype(np.float32)
         tables = []
         for protein in proteins:
             if (own := protein.predictions.get(predictor)) is None:
@@ -63,9 +65,9 @@ class States:
                 )
             subject = f"The {predictor} prediction of {protein.name!r}"
             if isinstance(own, str):
-                tables.append(lines[self._encode(own, subject)])
+                tables.append(by_code[self._encode(own, subject)])
             elif set(columns := PREDICTED_STATES[own.shape[1]]) <= set(self.spellings):
-                tables.append(own @ lines[self._encode(columns, subject)])
+                tables.append(own @ by_code[self._encode(columns, subject)])
             else:
                 raise InputError(f"{subject} is of the states {columns}, not those of the {self.task} task; remove it.")
         return np.concatenate(tables)
@@ -83,6 +85,7 @@ class States:
 
     @cached_property
     def _codes(self) -> np.ndarray:
+        """By byte."""
         codes = np.full(256, _STRAY, np.int8)
         for code, letters in enumerate([_UNKNOWN_LETTERS, *(state.spellings for state in self.members)], UNKNOWN):
             codes[list((letters + letters.lower()).encode())] = code

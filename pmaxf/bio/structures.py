@@ -13,7 +13,7 @@ from Bio.PDB.PDBParser import PDBParser
 from scipy.spatial import KDTree
 
 from pmaxf.bio.chains import AMBIGUOUS, residue_codes
-from pmaxf.bio.text import Text, texts
+from pmaxf.bio.text_files import TextFile, text_files
 from pmaxf.errors import InputError
 from pmaxf.io.paths import PathLike
 
@@ -21,6 +21,7 @@ CONTACT_DISTANCE = 6.4
 """In ångströms, between the centres of two side chains."""
 LEAST_SEPARATION = 4
 """In residues. Closer ones touch in any fold."""
+_PDB_WIDTH = 80
 _BACKBONE = {"N", "CA", "C", "O", "OXT"}
 _PEPTIDE_BOND = (1.0, 2.0)  # ångströms from C to the next N
 _ALPHA_STEP = (2.7, 4.3)  # between neighbouring alpha carbons, cis or trans
@@ -41,28 +42,35 @@ class Structure:
 
 def read_structures(path: PathLike) -> list[Structure]:
     """Each protein chain of a PDB or mmCIF file, or of a folder or an archive of them. Only first models count."""
-    structures = [structure for text in texts(path) for structure in _chains(text)]
+    structures = [structure for file in text_files(path) for structure in _chains(file)]
     if not structures:
         raise InputError(f"{path} holds no files; give PDB or mmCIF files.")
     return structures
 
 
-def _chains(text: Text) -> list[Structure]:
-    lines, is_mmcif = [line.ljust(80) + "\n" for line in text.lines], text.suffix in (".cif", ".mmcif")
+def _chains(file: TextFile) -> list[Structure]:
+    is_mmcif = file.suffix in (".cif", ".mmcif")
+    # PDB has fixed columns, and a no-break space from a web page would make Biopython drop its line in silence.
+    lines = [line.replace("\xa0", " ").ljust(_PDB_WIDTH) + "\n" for line in file.lines]
     parser = MMCIFParser(QUIET=True) if is_mmcif else PDBParser(QUIET=True)
     try:
         pieces = [lines] if is_mmcif else _uniquely_numbered(lines)
-        models = [next(iter(parser.get_structure(text.stem, io.StringIO("".join(piece)))), ()) for piece in pieces]
+        parsed = [parser.get_structure(file.stem, io.StringIO("".join(piece))) for piece in pieces]
     except (PDBConstructionException, ValueError, KeyError, IndexError) as error:
-        raise InputError(f"{text.source} cannot be read as a structure: {error} Copy it again.") from None
-    polymers = [(chain.id, _polymer(list(filter(_is_amino_acid, chain)))) for model in models for chain in model]
-    polymers = [(name, residues) for name, residues in polymers if residues]
+        raise InputError(f"{file.source} cannot be read as a structure: {error} Copy it again.") from None
+    first_models = [next(iter(structure), ()) for structure in parsed]
+    polymers = [
+        (chain.id, residues)
+        for model in first_models
+        for chain in model
+        if (residues := _without_ligands(list(filter(_is_amino_acid, chain))))
+    ]
     chains = dict(polymers)
-    if len(chains) < len(polymers):
+    if len(chains) < len(polymers):  # some share a name, so all are numbered
         chains = {f"{name.strip()}{number}": residues for number, (name, residues) in enumerate(polymers, 1)}
     if not chains:
-        raise InputError(f"{text.source} holds no amino acids; give only PDB or mmCIF files of proteins.")
-    return [_structure(text.stem + f":{name}" * (len(chains) > 1), residues) for name, residues in chains.items()]
+        raise InputError(f"{file.source} holds no amino acids; give only PDB or mmCIF files of proteins.")
+    return [_structure(f"{file.stem}:{name}" if len(chains) > 1 else file.stem, own) for name, own in chains.items()]
 
 
 def _uniquely_numbered(lines: list[str]) -> list[list[str]]:
@@ -93,7 +101,7 @@ def _is_amino_acid(residue: Any) -> bool:
     return "CA" in residue and residue_codes(letter)[0] != AMBIGUOUS
 
 
-def _polymer(residues: list[Any]) -> list[Any]:
+def _without_ligands(residues: list[Any]) -> list[Any]:
     """A chain without the amino acids that are its ligands, which files list after it under the same chain name.
 
     They are the last bonded runs, if those have only HETATM records or are one whole amino acid, with its OXT. A
@@ -105,15 +113,19 @@ def _polymer(residues: list[Any]) -> list[Any]:
         while start and _are_bonded(residues[start - 1], residues[start]):
             start -= 1
         run = residues[start:stop]
-        if not (all(residue.id[0].strip() for residue in run) or (len(run) == 1 and "OXT" in run[0])):
+        is_all_hetatm = all(residue.id[0].strip() for residue in run)
+        if not (is_all_hetatm or (len(run) == 1 and "OXT" in run[0])):
             break
         stop = start
     return residues[:stop]
 
 
 def _are_bonded(first: Any, second: Any) -> bool:
-    atoms, (low, high) = (("C", "N"), _PEPTIDE_BOND) if "C" in first and "N" in second else (("CA", "CA"), _ALPHA_STEP)
-    return bool(low < first[atoms[0]] - second[atoms[1]] < high)
+    if "C" in first and "N" in second:
+        distance, (low, high) = first["C"] - second["N"], _PEPTIDE_BOND
+    else:
+        distance, (low, high) = first["CA"] - second["CA"], _ALPHA_STEP
+    return bool(low < distance < high)
 
 
 def _structure(name: str, residues: list[Any]) -> Structure:

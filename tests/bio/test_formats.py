@@ -135,6 +135,41 @@ def test_headers_that_share_a_first_word_keep_their_whole_text(tmp_path):
     assert [one.name for one in proteins] == ["my one", "my two", "a_3"]
 
 
+def test_a_first_word_is_shared_across_files_or_by_copies_of_a_sequence(tmp_path):
+    for files in ({"a": f">my one\n{A}\n", "b": f">my two\n{B}\n"}, {"a": f">my one\n{A}\n>my two\n{A}\n"}):
+        assert [one.name for one in read(tmp_path, files)] == ["my one", "my two"]
+
+
+def test_a_line_too_long_to_have_been_wrapped_has_its_labels_below_it(tmp_path):
+    assert read(tmp_path, {"a.fa": f">a\n{A * 7}\n{LA * 7}"}, needs_labels=False)[0].sequence == A * 7
+    with pytest.raises(InputError, match="140 residues but 60 labels"):
+        read(tmp_path, {"a.fa": f">a\n{A * 7}\n{LA * 3}"})
+
+
+def test_one_record_that_looks_labelled_among_plain_ones_is_sequence(tmp_path):
+    assert read(tmp_path, {"a.fa": f">c\n{A}\n{LA}\n{PLAIN}"})[0].sequence == A + LA
+
+
+def test_a_file_named_as_labelled_may_have_labels_of_no_known_task(tmp_path):
+    assert read(tmp_path, {"a.3line": f">a\n{A}\n{'DDDDRRRRFF' * 2}"}, needs_labels=False)[0].sequence == A
+
+
+def test_labels_in_eight_states_and_in_three_are_one_protein_s(tmp_path):
+    header = "#\tAA\tStruct\n"
+    files = {"T1.8class.ssa": header + "1\tM\tG\n2\tK\tT\n", "T1.ssa": header + "1\tM\tH\n2\tK\tC\n"}
+    assert [(one.name, one.labels) for one in read(tmp_path, files)] == [("T1", "GT")]
+
+
+def test_an_old_profile_may_have_an_infinite_weight(tmp_path):
+    text = pssm(A, TABLE).replace("0.25\n", " inf\n")
+    assert "inf" in text and np.isfinite(read(tmp_path, {"a.pssm": text})[0].profile).all()
+
+
+def test_a_bound_peptide_is_not_placed_on_a_long_protein_that_happens_to_hold_it(tmp_path):
+    files = {"all.fa": PLAIN, "peptide.dssp": made.dssp({"A": [("KVLA", "HHHH")]})}
+    assert [one.labels for one in read(tmp_path, files)] == [None, None, "HHHH"]
+
+
 def test_masks_hide_labels_and_headers_select(tmp_path):
     files = {
         "a": PLAIN,

@@ -43,6 +43,11 @@ def test_chains_that_share_a_name_and_their_numbers_are_all_read(tmp_path, betwe
     assert [(one.name, one.sequence) for one in found] == list(zip(names, ["AAAA", letter * 6], strict=True))
 
 
+def test_a_no_break_space_costs_no_residue(tmp_path):
+    (tmp_path / "a.pdb").write_text(pdb(CHAIN).replace(" ", "\xa0", 1), encoding="utf-8")
+    assert [one.sequence for one in read_structures(tmp_path / "a.pdb")] == ["AAAA"]
+
+
 def test_a_gap_or_a_second_conformation_does_not_end_a_chain(tmp_path):
     lines = pdb(CHAIN).splitlines(keepends=True)
     conformations = [line[:16] + mark + line[17:] for mark in "AB" for line in lines[2:]]

@@ -3,22 +3,25 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain
+from collections.abc import Iterable, Mapping
+from itertools import chain, takewhile
 from typing import Any
 
-from pmaxf.bio.formats import dssp, outputs, records, tables
-from pmaxf.bio.formats.join import grouped, merged
+from pmaxf.bio.formats import dssp, profiles, protein_tables, records
+from pmaxf.bio.formats import predictors as predictor_formats
+from pmaxf.bio.formats.grouping import grouped
+from pmaxf.bio.formats.merging import merged
 from pmaxf.bio.formats.part import UNNAMED, FilePart
+from pmaxf.bio.formats.records import LabelsAre
 from pmaxf.bio.protein import Protein
-from pmaxf.bio.text import Text, texts
+from pmaxf.bio.text_files import TextFile, text_files
 from pmaxf.errors import InputError
 from pmaxf.io.paths import PathLike, naming
 
-_HEAD_LINES = 20
-# PSIPRED leaves .ss2, .horiz and .ss side by side: its probabilities, those rounded, and its first pass. Bare calls
-# rank between the last two.
-_RANKS, _RANK_OF_CALLS = {".horiz": 1, ".ss": 3}, 2
+_HEAD_LINES = 20  # that are not blank; they show a file's format
+_LONGEST_PEPTIDE_OF_BASES = 40  # a real sequence of nothing but A, C, G, T and N is no longer than this
+# PSIPRED leaves .ss2, .horiz and .ss side by side: its probabilities, those rounded, and its first pass.
+_INEXACTNESS = {"probabilities": 0, ".horiz": 1, "calls": 2, ".ss": 3}
 
 
 def read_proteins(
@@ -42,42 +45,43 @@ def read_proteins(
         pattern = re.compile(select or "")
     except re.error as error:
         raise InputError(f"{select!r} is not a regular expression: {error}. Put \\ before + ( [ and |.") from None
-    given = [part for path in paths for text in texts(path) for part in _parts(text, None if needs_labels else False)]
-    for part in given:
-        if UNNAMED in part.predictions:
-            raise InputError(f"{part.source} is a predictor's output; give it a name, as --predictor NAME=PATH.")
-    predicted = [part for name, own in (predictors or {}).items() for part in _predictions(name, own)]
+    given = _given_parts(paths, LabelsAre.LIKELY if needs_labels else LabelsAre.UNNEEDED)
+    predicted = [part for name, own in (predictors or {}).items() for part in _predicted_parts(name, own)]
     groups = grouped(given, predicted)
     if not groups:
         raise InputError(f"There is no protein in {', '.join(map(str, paths))}; give a FASTA file.")
     proteins = []
     for name, parts in groups.items():
         # A predictor's header can hold its verdict, such as "| TM", which must not choose the proteins.
-        titles = dict.fromkeys(part.title for part in parts if part is parts[0] or not part.predictions)
-        description = "\n".join(titles)
-        if not any(map(pattern.search, titles)):
-            continue
-        fields = merged(name, parts)
-        residues, labels = len(fields["sequence"]), len(fields.get("labels", fields["sequence"]))
-        with naming(" and ".join(dict.fromkeys(part.source for part in parts))):
-            if labels == residues:
-                proteins.append(Protein(name, description=description, **fields))
-            elif skipped is not None:
-                skipped.append(name)
-            else:
-                raise InputError(
-                    f"{name!r} has {residues:,} residues but {labels:,} labels; "
-                    "correct them, or leave such proteins out with --skip-mismatched."
-                )
+        titles = list(dict.fromkeys(part.title for part in parts if part is parts[0] or not part.predictions))
+        if any(map(pattern.search, titles)) and (protein := _protein(name, parts, titles, skipped)):
+            proteins.append(protein)
     if not proteins:
         raise InputError("Every protein was skipped." if skipped else f"No header contains {select!r}.")
-    if len(proteins[0]) > 40 and all(_is_nucleic(protein.sequence) for protein in proteins):
+    if len(proteins[0]) > _LONGEST_PEPTIDE_OF_BASES and all(_is_nucleic(one.sequence) for one in proteins):
         raise InputError(f"{proteins[0].name!r} is DNA or RNA, not a protein; translate it first.")
     return proteins
 
 
+def _protein(name: str, parts: list[FilePart], titles: list[str], skipped: list[str] | None) -> Protein | None:
+    fields = merged(name, parts)
+    n_residues = len(fields["sequence"])
+    n_labels = len(fields["labels"]) if "labels" in fields else n_residues
+    with naming(" and ".join(dict.fromkeys(part.source for part in parts))):
+        if n_labels == n_residues:
+            return Protein(name, description="\n".join(titles), **fields)
+        if skipped is None:
+            raise InputError(
+                f"{name!r} has {n_residues:,} residues but {n_labels:,} labels; "
+                "correct them, or leave such proteins out with --skip-mismatched."
+            )
+    skipped.append(name)
+    return None
+
+
 def _is_nucleic(sequence: str) -> bool:
-    return len(letters := set(sequence)) > 3 and letters <= set("ACGTUN")
+    letters = set(sequence)
+    return len(letters) >= 4 and letters <= set("ACGTUN")
 
 
 def expanded(path: PathLike) -> list[str]:
@@ -86,63 +90,94 @@ def expanded(path: PathLike) -> list[str]:
     return [path] if os.path.exists(path) else sorted(glob.glob(path)) or [path]
 
 
-def _predictions(name: str, paths: PathLike | Iterable[PathLike]) -> list[FilePart]:
+def _given_parts(paths: Iterable[PathLike], labels_are: LabelsAre) -> list[FilePart]:
+    parts = [part for path in paths for file in text_files(path) for part in _parts(file, labels_are)]
+    for part in parts:
+        if UNNAMED in part.predictions:
+            raise InputError(f"{part.source} is a predictor's output; give it a name, as --predictor NAME=PATH.")
+    return parts
+
+
+def _predicted_parts(name: str, paths: PathLike | Iterable[PathLike]) -> list[FilePart]:
     """One predictor's files, in which labels are its calls. Plain sequences among them are passed over."""
     paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    found = []
-    for text in (text for path in paths for match in expanded(path) for text in texts(match)):
-        for part in _parts(text, labelled=True):
-            sequence, calls = (None, part.sequence) if part.may_be_labels else (part.sequence, part.labels)
-            if part.stretches:
-                raise InputError(f"{text.source} holds DSSP's labels; give it with the sequences, not as a predictor.")
-            if part.predictions or calls:
-                own, rank = (_chosen(name, part), 0) if part.predictions else (str(calls), _RANK_OF_CALLS)
-                found.append(
-                    FilePart(part.title, part.source, sequence, predictions={name: own}, is_titled=part.is_titled)
-                )
-                found[-1].rank = _RANKS.get(text.suffix, rank)
+    files = (file for path in paths for match in expanded(path) for file in text_files(match))
+    found = [
+        prediction
+        for file in files
+        for part in _parts(file, LabelsAre.CERTAIN)
+        if (prediction := _as_prediction(name, part, file.suffix))
+    ]
     if not found:
         raise InputError(f"There is no prediction in {', '.join(map(str, paths))}; give the output of {name}.")
     return found
 
 
+def _as_prediction(name: str, part: FilePart, suffix: str) -> FilePart | None:
+    if part.stretches:
+        raise InputError(f"{part.source} holds DSSP's labels; give it with the sequences, not as a predictor.")
+    sequence, calls = (None, part.sequence) if part.may_be_labels else (part.sequence, part.labels)
+    if part.predictions:
+        kind, prediction = "probabilities", _chosen(name, part)
+    elif calls:
+        kind, prediction = "calls", calls
+    else:
+        return None
+    return FilePart(
+        part.title,
+        part.source,
+        sequence,
+        predictions={name: prediction},
+        is_titled=part.is_titled,
+        inexactness=_INEXACTNESS.get(suffix, _INEXACTNESS[kind]),
+    )
+
+
 def _chosen(name: str, part: FilePart) -> Any:
     """Of the predictions in one file: the one with this name, JNet's final one, or the only one."""
-    for key in (name, "JNet", *(part.predictions if len(part.predictions) == 1 else ())):
+    for key in (name, "JNet"):
         if key in part.predictions:
             return part.predictions[key]
-    raise InputError(f"{part.source} holds the predictors {', '.join(part.predictions)}; use one of those names.")
+    if len(part.predictions) > 1:
+        raise InputError(f"{part.source} holds the predictors {', '.join(part.predictions)}; use one of those names.")
+    return next(iter(part.predictions.values()))
 
 
-def _parts(text: Text, labelled: bool | None) -> Iterator[FilePart]:
-    raw, head = list[str](), list[str]()
-    for line in text.raw_lines:
-        raw.append(line)
-        head += filter(None, [line.strip()])
+def _parts(file: TextFile, labels_are: LabelsAre) -> Iterable[FilePart]:
+    """What a file holds, in whichever format its first lines show."""
+    head, file = _with_head(file)
+    above_records = list(takewhile(lambda line: not line.startswith(">"), head))
+    has_records = len(above_records) < len(head)
+    if dssp.is_rcsb(head):
+        return dssp.read_rcsb(file)
+    if has_records and not protein_tables.is_netsurfp(above_records):  # NetSurfP's rows start with > too
+        return records.read_records(file, labels_are)
+    if dssp.is_classic(head):
+        return dssp.read_classic(file)
+    if dssp.is_mmcif(head):
+        return dssp.read_mmcif(file)
+    if profiles.is_profile(head):
+        return [profiles.read_profile(file)]
+    if predictor_formats.is_jnet(head):
+        return [predictor_formats.read_jnet(file)]
+    if predictor_formats.is_ss2(head):
+        return predictor_formats.read_ss2(file)
+    if predictor_formats.is_horiz(head):
+        return predictor_formats.read_horiz(file)
+    if header := protein_tables.find_header(head):
+        return protein_tables.read_protein_table(file, *header)
+    if records.is_alternating(head):
+        return records.read_alternating(file)
+    return records.read_records(file, labels_are)  # FASTA under a long title; anything else is refused there
+
+
+def _with_head(file: TextFile) -> tuple[list[str], TextFile]:
+    """The first lines that are not blank, and the file with those lines put back."""
+    taken, head = [], []
+    for line in file.raw_lines:
+        taken.append(line)
+        if line.strip():
+            head.append(line.strip())
         if len(head) == _HEAD_LINES:
             break
-    text = text._replace(raw_lines=chain(raw, text.raw_lines))
-    first_record = next((at for at, line in enumerate(head) if line.startswith(">")), len(head))
-    above = head[:first_record]  # NetSurfP's rows start with > too, but come after their header
-    if dssp.is_rcsb(head):
-        yield from dssp.read_rcsb(text)
-    elif first_record < len(head) and not tables.is_netsurfp(above):
-        yield from records.read_records(text, labelled)
-    elif dssp.is_classic(head):
-        yield from dssp.read_classic(text)
-    elif dssp.is_mmcif(head):
-        yield from dssp.read_mmcif(text)
-    elif outputs.is_profile(head):
-        yield outputs.read_profile(text)
-    elif outputs.is_jnet(head):
-        yield outputs.read_jnet(text)
-    elif outputs.is_ss2(head):
-        yield from outputs.read_ss2(text)
-    elif outputs.is_horiz(head):
-        yield from outputs.read_horiz(text)
-    elif header := tables.find_header(head):
-        yield from tables.read_table(text, *header)
-    elif records.is_alternating(head):
-        yield from records.read_alternating(text)
-    else:
-        yield from records.read_records(text, labelled)
+    return head, file._replace(raw_lines=chain(taken, file.raw_lines))

@@ -5,10 +5,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-_LEAST_COVERAGE = 0.5  # of a sequence that only its letters tie to a structure: a bound peptide fits many
+from pmaxf.bio.formats.part import Stretch
+
+# A structure is matched to a sequence of another name only if it covers this share of it: a bound peptide fits many.
+_LEAST_COVERAGE = 0.5
 
 
-def placed_labels(stretches: list[tuple[str, str]], sequence: str) -> str | None:
+def placed_labels(stretches: list[Stretch], sequence: str) -> str | None:
     """Labels for the whole sequence, or None if the stretches do not all occur in it, in order.
 
     Residues in no stretch are unknown. So are those of a stretch that fits in more than one place.
@@ -19,9 +22,10 @@ def placed_labels(stretches: list[tuple[str, str]], sequence: str) -> str | None
     if earliest is None or from_the_end is None:
         return None
     labels = ["X"] * len(sequence)
-    for (_, states), start, after in zip(stretches, earliest, reversed(from_the_end), strict=True):
-        if start + len(states) + after == len(sequence):
-            labels[start : start + len(states)] = states
+    for stretch, start, residues_after in zip(stretches, earliest, reversed(from_the_end), strict=True):
+        stop = start + len(stretch.labels)
+        if stop + residues_after == len(sequence):  # its earliest place is its latest too
+            labels[start:stop] = stretch.labels
     return "".join(labels)
 
 
@@ -29,12 +33,15 @@ class SequenceSearch:
     """Finds the sequences that a structure may be of."""
 
     def __init__(self, sequences: Sequence[str]) -> None:
-        self._sequences, self._text = sequences, " ".join(sequences)
+        self._sequences = sequences
+        self._text = " ".join(sequences)
         self._stops = np.cumsum([len(one) + 1 for one in sequences])
 
-    def holding(self, stretches: list[tuple[str, str]]) -> Iterator[int]:
+    def holding(self, stretches: list[Stretch]) -> Iterator[int]:
+        """The positions of those sequences. One search for the longest run of known residues finds the candidates."""
         probe = max((piece for residues, _ in stretches for piece in residues.split("X")), key=len)
-        resolved, start = sum(len(residues) for residues, _ in stretches), 0
+        resolved = sum(len(residues) for residues, _ in stretches)
+        start = 0
         while probe and (start := self._text.find(probe, start)) >= 0:
             at = int(self._stops.searchsorted(start, "right"))
             if resolved >= _LEAST_COVERAGE * len(self._sequences[at]) and placed_labels(stretches, self._sequences[at]):

@@ -15,7 +15,7 @@ import pandas as pd
 
 from pmaxf.bio.fasta import DNA, read_fasta
 from pmaxf.bio.splice.windows import PAIRS
-from pmaxf.bio.text import texts
+from pmaxf.bio.text_files import text_files
 from pmaxf.errors import InputError
 from pmaxf.io.paths import PathLike, naming
 from pmaxf.io.text.cells import read_head
@@ -96,7 +96,7 @@ def columns_of(X: Any) -> Columns:
 def is_fasta(path: PathLike) -> bool:
     if h5py.is_hdf5(path):
         return False
-    return any(line.startswith(">") for text in islice(texts(path), 1) for line in islice(text.lines, 100))
+    return any(line.startswith(">") for file in islice(text_files(path), 1) for line in islice(file.lines, 100))
 
 
 def named_records(path: PathLike, where: Mapping[str, object]) -> Iterable[tuple[str, dict[str, str], str]]:

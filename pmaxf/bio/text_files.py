@@ -1,4 +1,4 @@
-"""Text from a file, a folder or an archive, compressed or not."""
+"""The text files that a path stands for: itself, or those of a folder or an archive."""
 
 import io
 import os
@@ -14,14 +14,16 @@ from pmaxf.io.text.compression import decoding, plain_name, reading_text
 _ARCHIVES = (".tar", ".tgz", ".zip")
 
 
-class Text(NamedTuple):
+class TextFile(NamedTuple):
+    """A file that is read once, line by line."""
+
     source: str
     """How a message names it."""
     stem: str
     suffix: str
     """In lower case, and without the suffix of its compression."""
     raw_lines: Iterator[str]
-    """Without their line ends. Read them before asking for the next Text."""
+    """Without their line ends. Read them before asking for the next TextFile."""
 
     @property
     def lines(self) -> Iterator[str]:
@@ -33,20 +35,20 @@ class Text(NamedTuple):
         return f"{'_'.join(self.stem.split())}_{number}"
 
 
-def texts(path: PathLike) -> Iterator[Text]:
+def text_files(path: PathLike) -> Iterator[TextFile]:
     """The file itself, or each file of a folder or an archive. Hidden files are passed over."""
     check_readable(path)
     if os.path.isdir(path):
         for member in sorted(Path(path).iterdir()):
             if not member.name.startswith("."):
-                yield from texts(member)
+                yield from text_files(member)
     elif _split_name(path)[1] in _ARCHIVES:
         for name, data in _members(path):
             if not PurePath(name).name.startswith("."):
                 source = f"{name} in {path}"
-                yield Text(source, *_split_name(name), _lines(source, io.BytesIO(data)))
+                yield TextFile(source, *_split_name(name), _lines(source, io.BytesIO(data)))
     else:
-        yield Text(str(path), *_split_name(path), _lines(str(path), path))
+        yield TextFile(str(path), *_split_name(path), _lines(str(path), path))
 
 
 def _members(path: PathLike) -> Iterator[tuple[str, bytes]]:
@@ -61,8 +63,7 @@ def _members(path: PathLike) -> Iterator[tuple[str, bytes]]:
 
 def _lines(source: str, file: PathLike | io.BytesIO) -> Iterator[str]:
     with reading_text(file, source) as stream:
-        # Joining files leaves their byte-order marks at the start of lines, and web pages have no-break spaces.
-        yield from (line.lstrip("\ufeff").removesuffix("\n").replace("\xa0", " ") for line in stream)
+        yield from (line.removesuffix("\n") for line in stream)
 
 
 def _split_name(path: PathLike) -> tuple[str, str]:
