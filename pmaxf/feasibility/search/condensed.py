@@ -3,7 +3,8 @@
 A round makes one pass, which counts the violated weight at a point exactly and draws a condensed problem around it (see
 `condensing`). `Search` then moves the point on that problem, and the next round's pass counts where it has got to.
 
-1. The opening draws evenly, to find the right region, and then ever more narrowly.
+1. The opening draws evenly, to find the right region, and then ever more narrowly. Its later rounds
+   minimise a smoothed count.
 2. Closing rounds search among the rows nearest to the best point, for as long as that pays.
 3. The best point is centred among its nearest rows.
 """
@@ -33,8 +34,10 @@ _EVEN, _BROAD, _NARROW = 0.0, 1.5, 2.0
 _SMOOTHING_WIDTH = 0.15  # the first width of the smoothed count in the opening's later rounds; see `moves.smoothing`
 _MOST_OPENING_WORK = 5 * SECOND  # of the search on the even draw
 _ROUND_WORK = 0.25 * SECOND  # of the search in a closing round, which also gets as much work as its pass took
-# These three keep a call within 30 passes.
+_LEAST_DESCENT_GAIN = 1e-4  # of the violated weight; after a smaller gain, the next descent finds almost nothing
+# These four keep a call within 30 passes.
 _BROAD_ROUNDS = 3
+_MOST_FURTHER_DESCENTS = 3
 _MOST_CLOSING_ROUNDS = 3  # unless there is a time limit to use up
 _MOST_CENTRINGS = 3
 # The search leaves the centring the time of a few rounds, each a pass and a second, but at most a third of the time.
@@ -97,6 +100,7 @@ class CondensedSearch:
             with time_share(self.run, _SEARCH_SHARE, needed_after=_ROUNDS_TO_CENTRE * (self._pass_seconds + 1.0)):
                 if not is_opened:
                     self._open()
+                    self._descend_further()
                 if self._condense_at_best(_NARROW):
                     bound = max(bound, self._lower_bound())
                     self._close_in(bound)
@@ -129,6 +133,14 @@ class CondensedSearch:
                 found = np.clip(x + (found - x) / number, self.problem.lower, self.problem.upper)
             x = found
         self._propose(x)
+
+    def _descend_further(self) -> None:
+        """Repeat the opening's last descent while it gains, as it does if the broad rounds had bad luck."""
+        for _ in range(_MOST_FURTHER_DESCENTS):
+            before = self.count.weight
+            if not self._condense_at_best(_NARROW) or self.count.weight >= (1 - _LEAST_DESCENT_GAIN) * before:
+                return
+            self._propose(self._moved(self._drawn.weighted, self.x, _descent))
 
     def _lower_bound(self) -> float:
         """Conflicts among some of the rows are conflicts of the whole."""
