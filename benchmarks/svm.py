@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler, normalize
 
 import pmaxf
 from benchmarks.harness import heading, row, shared_folder, timed, use_one_core
-from pmaxf.bio.splice.features import WeightedDegree
+from pmaxf.bio.splice.string_kernels import WeightedDegree
 from pmaxf.bio.splice.windows import encode_windows
 from tests.learn.svm.oracle import blobs, kernel_of, objectives
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,23 +13,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from pmaxf.bio.digest import digests_of
-from pmaxf.bio.splice import features as kinds
+from pmaxf.bio.splice.features import GcContent, MotifCounts, ReadyFeatures
 from pmaxf.bio.splice.read import columns_of
-from pmaxf.bio.splice.windows import (
-    PAIRS,
-    UNKNOWN,
-    Cut,
-    candidates,
-    crop,
-    encode_windows,
-    find_site,
-    joined,
-    share_with,
-)
+from pmaxf.bio.splice.scanning import Sites, scan_sequences
+from pmaxf.bio.splice.string_kernels import LONGEST_FLANK, LONGEST_WORD, Spectrum, WeightedDegree
+from pmaxf.bio.splice.tuning import FOLDS, tune
+from pmaxf.bio.splice.windows import PAIRS, Cut, crop, encode_windows, find_site, share_with_pair
 from pmaxf.errors import InputError
 from pmaxf.learn.base import check_choice
-from pmaxf.learn.calibration import fit_logistic
-from pmaxf.learn.evaluation.folds import assign_folds
 from pmaxf.learn.stored import Fields
 from pmaxf.learn.svm.classifier import SVC
 from pmaxf.learn.tables.table import Columns, match_names
@@ -39,27 +29,9 @@ from pmaxf.parallel.team import Team
 
 FEATURES = ("weighted-degree", "spectrum", "gc", "motifs")
 
-_FLANKS = {"before": 60, "after": 80}
-_C_CHOICES = (0.3, 1.0, 3.0, 10.0)
-_FOLDS = 4
-_ENOUGH_HELD_OUT = 500  # of the rarer class
-_BATCH = 2048
-
-
-class Sites(NamedTuple):
-    """The candidate sites of one sequence, in order of position."""
-
-    start: np.ndarray
-    """Where the two bases start on the sequence as given, from 0. On the minus strand they read CT or AC there."""
-    strand: np.ndarray
-    score: np.ndarray
-    """The log-odds of a true site."""
-    known: np.ndarray
-    """The share of the window that is A, C, G or T. It is below 1 near the ends and near an N."""
-
-    @property
-    def probability(self) -> np.ndarray:
-        return expit(self.score)
+_USUAL_FLANKS = {"before": 60, "after": 80}
+_BYTES_PER_WORD = 18  # of the weighted-degree features, with the copies that the folds make
+_BATCH = 2048  # windows that are scored at a time, so that memory does not grow with their number
 
 
 class SpliceClassifier(ClassifierMixin, BaseEstimator):
@@ -111,18 +83,21 @@ class SpliceClassifier(ClassifierMixin, BaseEstimator):
         self.kind = kind
 
     def fit(self, X: Any, y: Any) -> Self:
+        # A model of DNA has `cut_`, and one of numbers has `columns_`. `parts_` make the features.
         self.cut_: Cut | None = None
         self.columns_: Columns | None = None
         if _is_numeric(X):
-            rows, self.columns_ = _ready(X), columns_of(X)
-            self.parts_: list[Any] = [kinds.ReadyFeatures(rows.mean(axis=0))]
+            rows = _finite_numbers(X)
+            self.columns_ = columns_of(X)
+            self.parts_: list[Any] = [ReadyFeatures(rows.mean(axis=0))]
             self.digests_ = np.empty(0, np.uint64)
         else:
             rows = self._fit_windows(encode_windows(X))
             self.digests_ = np.unique(digests_of(map(bytes, rows)))
         is_true = self._fit_labels(np.asarray(y), len(rows))
         features = self._transform(rows)
-        self._choose_and_calibrate(features, is_true)
+        tuning = tune(features, is_true, self.kernel, self.C)
+        self.C_, self.slope_, self.shift_ = tuning.C, tuning.slope, tuning.shift
         self.svc_ = SVC(kernel=self.kernel, C=self.C_, tol=1e-3).fit(features, is_true)
         return self
 
@@ -138,7 +113,7 @@ class SpliceClassifier(ClassifierMixin, BaseEstimator):
     def base_weights(self) -> np.ndarray | None:
         """With a linear weighted-degree model, the log-odds that A, C, G and T add at each position."""
         check_is_fitted(self)
-        if self.cut_ is None or self.kernel != "linear" or not isinstance(self.parts_[0], kinds.WeightedDegree):
+        if self.cut_ is None or self.kernel != "linear" or not isinstance(self.parts_[0], WeightedDegree):
             return None
         return self.slope_ * self.parts_[0].base_weights(self.svc_.coef_[0], self.cut_.before + 2 + self.cut_.after)
 
@@ -160,74 +135,71 @@ class SpliceClassifier(ClassifierMixin, BaseEstimator):
         """`scan` for each sequence in turn; much faster for many short ones."""
         check_is_fitted(self)
         check_choice("strand", strand, ("both", "+", "-"))
-        if (cut := self.cut_) is None:
-            raise self._other_kind()
-        for codes, firsts in joined(sequences, gap=max(cut.before, cut.after, 1)):
-            sites = self._scan(codes, cut, "+-" if strand == "both" else strand)
-            edges = [*sites.start.searchsorted(firsts), len(sites.start)]
-            for first, (low, high) in zip(firsts, pairwise(edges), strict=True):
-                yield Sites(sites.start[low:high] - first, *(column[low:high] for column in sites[1:]))
+        return scan_sequences(sequences, self._cut(), "+-" if strand == "both" else strand, self._score)
 
-    def _scan(self, codes: np.ndarray, cut: Cut, strands: str) -> Sites:
-        found = [Sites(np.empty(0, np.int64), np.empty(0, "U1"), np.empty(0), np.empty(0))]
-        for sign in strands:
-            for starts, windows in candidates(codes, cut, sign):
-                known = (windows != UNKNOWN).mean(axis=1)
-                found.append(Sites(starts, np.full(len(starts), sign), self._score(windows), known))
-        columns = [np.concatenate(parts) for parts in zip(*found, strict=True)]
-        order = np.argsort(columns[0], kind="stable")
-        return Sites(*(column[order] for column in columns))
+    def _cut(self) -> Cut:
+        if self.cut_ is None:
+            raise InputError(
+                "The model was trained on a table of numbers and cannot read DNA. Give such a table, "
+                "or train on windows of DNA with the features 'gc'."
+            )
+        return self.cut_
 
     def _rows(self, X: Any) -> np.ndarray:
+        """What the features are made from: windows of codes cropped as in training, or numbers in training's order."""
         check_is_fitted(self)
-        if (cut := self.cut_) is not None and not _is_numeric(X):
-            codes = encode_windows(X)
-            # A few windows can share other such pairs by chance, so the offset of training comes first.
-            is_alike = codes.shape[1] == cut.width and share_with(cut.pair, codes)[cut.site] >= 0.5
-            site = cut.site if is_alike else find_site(codes, self.site, [cut.pair])[0]
-            return crop(codes, site, cut.before, cut.after)
-        if self.columns_ is None or not _is_numeric(X):
-            raise self._other_kind()
-        rows, names, wanted = _ready(X), columns_of(X).names, self.columns_
-        if names and wanted.names:
+        return self._matched_numbers(X) if _is_numeric(X) else self._cropped_windows(X)
+
+    def _cropped_windows(self, X: Any) -> np.ndarray:
+        cut = self._cut()
+        codes = encode_windows(X)
+        # A few windows can share other such pairs by chance, so the offset of training comes first.
+        is_cut_alike = codes.shape[1] == cut.width and share_with_pair(cut.pair, codes)[cut.site] >= 0.5
+        site = cut.site if is_cut_alike else find_site(codes, self.site, [cut.pair])[0]
+        return crop(codes, site, cut.before, cut.after)
+
+    def _matched_numbers(self, X: Any) -> np.ndarray:
+        if (wanted := self.columns_) is None:
+            raise InputError("The model was trained on windows of DNA and cannot read a table of numbers; give DNA.")
+        rows = _finite_numbers(X)
+        if (names := columns_of(X).names) and wanted.names:
             return rows[:, match_names(list(names), wanted.names)]
         if rows.shape[1] != wanted.width:
             raise InputError(f"There are {rows.shape[1]} features where training had {wanted.width}; give the same.")
         return rows
 
     def _fit_windows(self, codes: np.ndarray) -> np.ndarray:
+        """Set `cut_` and `parts_`, and return the cropped windows."""
         if self.kind is not None:
             check_choice("kind", self.kind, tuple(PAIRS))
-        pairs = [pair for kind, pair in PAIRS.items() if self.kind in (kind, None)]
-        (site, pair), width = find_site(codes, self.site, pairs), codes.shape[1]
-        self.cut_ = cut = Cut(width, site, self._flank("before", site), self._flank("after", width - site - 2), pair)
-        codes = crop(codes, site, cut.before, cut.after)
+        site, pair = find_site(codes, self.site, [PAIRS[self.kind]] if self.kind else list(PAIRS.values()))
+        width = codes.shape[1]
+        before = self._flank("before", available=site)
+        after = self._flank("after", available=width - site - 2)
+        self.cut_ = Cut(width, site, before, after, pair)
+        codes = crop(codes, site, before, after)
         names = _listed("features", self.features)
         for name in names:
             check_choice("features", name, FEATURES)
-        self.parts_ = [self._fit_part(name, codes, cut.before) for name in FEATURES if name in names]
+        self.parts_ = [self._fit_part(name, codes, before, after) for name in FEATURES if name in names]
         return codes
 
-    def _fit_part(self, name: str, codes: np.ndarray, before: int) -> Any:
+    def _fit_part(self, name: str, codes: np.ndarray, before: int, after: int) -> Any:
         if name == "gc":
-            return kinds.GcContent.fit(codes, before)
+            return GcContent.fit(codes, before)
         if name == "motifs":
-            return kinds.MotifCounts.fit(before, _listed("motifs", self.motifs))
+            return MotifCounts.fit(before, _listed("motifs", self.motifs))
         if name == "spectrum":
-            longest = min(kinds.LONGEST_WORD, max(before, codes.shape[1] - before - 2))
-            return kinds.Spectrum.fit(codes, before, _whole("k", self.k, 1, longest))
-        degree = _whole("degree", self.degree, 1, kinds.LONGEST_WORD)
+            return Spectrum.fit(codes, before, _whole("k", self.k, 1, min(LONGEST_WORD, max(before, after))))
+        degree = _whole("degree", self.degree, 1, LONGEST_WORD)
         remedy = "Lower `degree`, `before` or `after`, or train on fewer decoys."
-        require_memory(Team(), 18 * codes.size * degree, "The weighted-degree kernel", remedy)
-        return kinds.WeightedDegree.fit(codes, degree)
+        require_memory(Team(), _BYTES_PER_WORD * codes.size * degree, "The weighted-degree kernel", remedy)
+        return WeightedDegree.fit(codes, degree)
 
     def _flank(self, name: str, available: int) -> int:
-        given = getattr(self, name)
-        return (
-            min(_FLANKS[name], available)
-            if given is None
-            else _whole(name, given, 0, min(available, kinds.LONGEST_FLANK))
-        )
+        if (given := getattr(self, name)) is None:
+            return min(_USUAL_FLANKS[name], available)
+        return _whole(name, given, 0, min(available, LONGEST_FLANK))
 
     def _fit_labels(self, y: np.ndarray, count: int) -> np.ndarray:
         if y.shape != (count,):
@@ -235,22 +207,10 @@ class SpliceClassifier(ClassifierMixin, BaseEstimator):
         self.classes_, counts = np.unique(y, return_counts=True)
         if (labels := self.classes_.tolist()) not in ([-1, 1], [0, 1]):
             raise InputError(f"The labels are {labels[:5]}; give both true sites, labelled 1, and decoys, -1 or 0.")
-        if counts.min() < _FOLDS:
-            raise InputError(f"One class has only {counts.min()} windows; give at least {_FOLDS} of each.")
+        if counts.min() < FOLDS:
+            raise InputError(f"One class has only {counts.min()} windows; give at least {FOLDS} of each.")
         self.true_share_ = counts[1] / count
         return y == 1
-
-    def _choose_and_calibrate(self, features: Any, is_true: np.ndarray) -> None:
-        """Take the C whose decisions on held-out windows give the likeliest probabilities."""
-        choices = _C_CHOICES if self.C is None else (self.C,)
-        decisions, truths = [], []
-        for train, held in _folds(is_true):
-            inside, outside = features[train], features[held]
-            fitted = (SVC(kernel=self.kernel, C=C, tol=1e-2).fit(inside, is_true[train]) for C in choices)
-            decisions.append([svc.decision_function(outside) for svc in fitted])
-            truths.append(is_true[held])
-        lines = [_logistic_line(values, np.concatenate(truths)) for values in np.hstack(decisions)]
-        (_, self.slope_, self.shift_), self.C_ = min(zip(lines, choices, strict=True))
 
     def _transform(self, rows: np.ndarray) -> Any:
         blocks = [part.transform(rows) for part in self.parts_]
@@ -264,40 +224,16 @@ class SpliceClassifier(ClassifierMixin, BaseEstimator):
         batches = (self._transform(rows[first : first + _BATCH]) for first in range(0, len(rows), _BATCH))
         return self.slope_ * np.concatenate([self.svc_.decision_function(batch) for batch in batches]) + self.shift_
 
-    def _other_kind(self) -> InputError:
-        if self.cut_ is None:
-            return InputError(
-                "The model was trained on a table of numbers and cannot read DNA. Give such a table, "
-                "or train on windows of DNA with the features 'gc'."
-            )
-        return InputError("The model was trained on windows of DNA and cannot read a table of numbers; give DNA.")
-
-
-def _folds(is_true: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Runs of neighbouring rows, since windows that follow each other along a chromosome overlap."""
-    folds, held_out = assign_folds(is_true, _FOLDS), 0
-    for fold in range(_FOLDS):
-        yield np.flatnonzero(folds != fold), (held := np.flatnonzero(folds == fold))
-        held_out += np.bincount(is_true[held]).min()
-        if held_out >= _ENOUGH_HELD_OUT:
-            return
-
-
-def _logistic_line(values: np.ndarray, truth: np.ndarray) -> tuple[float, float, float]:
-    """The log loss, slope and shift of the line that turns decisions into log-odds."""
-    slopes, shifts = fit_logistic(values[:, None], truth, C=10)
-    slope, shift = float(slopes[1, 0]), float(shifts[1])
-    return float(-log_expit(np.where(truth, 1, -1) * (slope * values + shift)).mean()), slope, shift
-
 
 def _is_numeric(X: Any) -> bool:
     first = np.asarray(X[:1])
     return first.ndim == 2 and first.dtype.kind in "biuf"
 
 
-def _ready(X: Any) -> np.ndarray:
+def _finite_numbers(X: Any) -> np.ndarray:
     rows = np.asarray(X, np.float64)
-    for row, column in np.argwhere(~np.isfinite(rows))[:1]:
+    if len(faults := np.argwhere(~np.isfinite(rows))):
+        row, column = faults[0]
         raise InputError(f"X is {rows[row, column]} at row {row}, column {column}; fill it in or drop the row.")
     return rows
 

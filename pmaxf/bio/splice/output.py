@@ -13,7 +13,7 @@ SITE_COLUMNS = ("sequence", "start", "end", "strand", "score", "probability", "k
 WINDOW_COLUMNS = ("window", "prediction", "score", "probability")
 
 Row = tuple[Any, ...]
-_TERMS = {"AG": "three_prime_cis_splice_site", "GT": "five_prime_cis_splice_site"}
+_TERMS = {"AG": "three_prime_cis_splice_site", "GT": "five_prime_cis_splice_site"}  # of the Sequence Ontology
 _OTHER_GENOME_FORMATS = (".bed", ".bedgraph", ".gtf", ".vcf", ".fasta", ".fa")
 
 

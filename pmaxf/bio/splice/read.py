@@ -28,7 +28,9 @@ from pmaxf.parallel.team import Team
 
 _LABELS = {"1": 1, "True": 1, "-1": -1, "−1": -1, "0": -1, "False": -1}
 _FIELD = re.compile(r"([\w.-]+)\s*=\s*([^\s,;|\]]+)")
-_RUN_OF_BASES = re.compile("[ACGTUN]{10}", re.IGNORECASE)
+_RUN_OF_BASES = re.compile("[ACGTUN]{10}", re.IGNORECASE)  # longer than any in a heading
+_SAMPLED = 100  # lines or cells, from which a file's or a column's kind is told
+# What the heading of the flank after the site may say. Two flanks are otherwise taken in their order.
 _DOWNSTREAM = {"acceptor": "after|exon|down|right", "donor": "after|intron|down|right"}
 _HEADINGS = ("sequence", "seq", "window", "dna", "before", "after", "intron", "exon")
 
@@ -82,9 +84,9 @@ def read_windows(
             raise InputError(
                 f"{path} holds {_contents(parts[-1])} but {paths[0]} holds {_contents(parts[0])}; give files alike."
             )
-        if isinstance(X := parts[0].X, pd.DataFrame):
-            columns = columns or columns_of(X)
-    return Windows(*map(_joined, zip(*(vars(part).values() for part in parts), strict=True)))
+        if columns is None and isinstance(parts[0].X, pd.DataFrame):
+            columns = columns_of(parts[0].X)
+    return Windows(**{name: _joined([getattr(part, name) for part in parts]) for name in vars(parts[0])})
 
 
 def columns_of(X: Any) -> Columns:
@@ -96,7 +98,7 @@ def columns_of(X: Any) -> Columns:
 def is_fasta(path: PathLike) -> bool:
     if h5py.is_hdf5(path):
         return False
-    return any(line.startswith(">") for file in islice(text_files(path), 1) for line in islice(file.lines, 100))
+    return any(line.startswith(">") for file in islice(text_files(path), 1) for line in islice(file.lines, _SAMPLED))
 
 
 def named_records(path: PathLike, where: Mapping[str, object]) -> Iterable[tuple[str, dict[str, str], str]]:
@@ -107,7 +109,8 @@ def named_records(path: PathLike, where: Mapping[str, object]) -> Iterable[tuple
         fields = {key.lower(): value for key, value in _FIELD.findall(record.title)}
         if all(fields.get(key) in values for key, values in wanted.items()):
             found = True
-            yield record.title if _FIELD.match(record.name) else record.name, fields, record.sequence
+            name = record.title if _FIELD.match(record.name) else record.name
+            yield name, fields, record.sequence
     if not found:
         shown = " and ".join(f"{key}={' or '.join(values)}" for key, values in wanted.items())
         raise InputError(f"No header in {path} has {shown}; the last one is {record.title!r}. Correct --where.")
@@ -132,7 +135,8 @@ def _from_fasta(path: PathLike, labelled: bool, where: Mapping[str, object], opt
 def _from_table(path: PathLike, labelled: bool, options: TableOptions, columns: Columns | None, kind: str) -> Windows:
     if not h5py.is_hdf5(path):
         with naming(path):
-            cells, roles, layout = read_cells(path, head := read_head(path), options, Team(), _HEADINGS)
+            head = read_head(path)
+            cells, roles, layout = read_cells(path, head, options, Team(), _HEADINGS)
             roles.assign(options, None, needs_labels=False)
             if dna := [at for at in roles.features if roles.kinds[at] == "text" and _is_dna(cells[at])]:
                 _refuse_dna_above(head[: layout.first_line])
@@ -149,17 +153,19 @@ def _from_cells(cells: pd.DataFrame, roles: Roles, dna: list[int], labelled: boo
     if len(dna) > 2:
         raise InputError(f"{len(dna)} columns hold DNA; keep a window or its two flanks, and --ignore the others.")
     places = [f"line {line}" for line in cells.index]
-    if [bool(re.search(_DOWNSTREAM[kind], roles.title(at), re.IGNORECASE)) for at in dna] == [True, False]:
+    is_downstream = [bool(re.search(_DOWNSTREAM[kind], roles.title(at), re.IGNORECASE)) for at in dna]
+    if is_downstream == [True, False]:
         dna.reverse()
     parts = [_of_one_length(cells[at], places) for at in dna]
     others = [at for at in roles.features if at not in dna]
     label = _label_column(cells, roles, others) if labelled else None
-    named = [at for at in (roles.find("id"), *others) if at is not None and at != label]
-    named = [at for at in named if roles.of[at] == "id" or (roles.kinds[at] == "text" and cells[at].is_unique)]
+    name = roles.find("id")
+    if name is None:
+        name = next((at for at in others if at != label and roles.kinds[at] == "text" and cells[at].is_unique), None)
     return Windows(
         parts[0] if len(parts) == 1 else parts[0] + PAIRS[kind] + parts[1],
         None if label is None else _labels(cells[label], places),
-        np.array(plain_labels(cells[named[0]]) if named else places, object),
+        np.array(places if name is None else plain_labels(cells[name]), object),
         None if (group := roles.find("group")) is None else plain_labels(cells[group]),
     )
 
@@ -172,6 +178,7 @@ def _refuse_dna_above(lines: list[str]) -> None:
 
 
 def _label_column(cells: pd.DataFrame, roles: Roles, others: list[int]) -> int:
+    """The one that the user named, or that is headed as labels are, or that holds only labels, or the only other."""
     if (given := roles.find("label")) is not None:
         return given
     named = [at for at in others if roles.names and roles.names[at].lower() in LABEL_NAMES]
@@ -184,8 +191,10 @@ def _label_column(cells: pd.DataFrame, roles: Roles, others: list[int]) -> int:
 
 
 def _is_dna(column: pd.Series) -> bool:
-    letters = "".join("".join(column.dropna()[:100]).upper().split())
-    return sum(map(letters.count, "ACGTUN")) > max(0.9 * len(letters), 2 * min(len(column), 100))
+    """Whether nine letters in ten are bases. Cells of one or two letters are more likely classes."""
+    letters = "".join("".join(column.dropna()[:_SAMPLED]).upper().split())
+    n_bases = sum(map(letters.count, "ACGTUN"))
+    return n_bases > 0.9 * len(letters) and n_bases > 2 * min(len(column), _SAMPLED)
 
 
 def _of_one_length(sequences: Iterable[str], places: Sequence[str]) -> np.ndarray:
@@ -200,7 +209,8 @@ def _of_one_length(sequences: Iterable[str], places: Sequence[str]) -> np.ndarra
 def _labels(values: Any, places: Sequence[str]) -> np.ndarray:
     texts = plain_labels(np.asarray(values, object))
     y = np.array([_LABELS.get(text, 0) for text in texts.tolist()])
-    for at in np.flatnonzero(y == 0)[:1]:
+    if not y.all():
+        at = int(np.argmax(y == 0))
         raise InputError(f"The label at {places[at]} is {str(texts[at])!r}; give 1 for a true site, or else -1 or 0.")
     if "0" in texts and "-1" in texts:
         raise InputError(f"The label is 0 at {places[(texts == '0').argmax()]} and -1 elsewhere; use one for decoys.")

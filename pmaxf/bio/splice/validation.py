@@ -21,21 +21,25 @@ def cross_validate(model: SpliceClassifier, windows: Windows, folds: int) -> Eva
     Folds hold whole groups if there are any. Otherwise they are runs of each class, since windows that follow each
     other along a chromosome overlap.
     """
-    y, groups = _labels(windows), windows.groups
-    fold_of = assign_folds(y, folds, groups=groups)
-    scores, is_shared = np.empty(len(y)), np.empty(len(y), bool)
+    y = _labels(windows)
+    fold_of = assign_folds(y, folds, groups=windows.groups)
+    scores = np.empty(len(y))
+    is_shared = np.empty(len(y), bool)
     for fold in range(folds):
         train, held = np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)
-        fitted, X = clone(model).fit(windows.take(train).X, y[train]), windows.take(held).X
-        scores[held], is_shared[held] = fitted.decision_function(X), fitted.was_trained_on(X)
+        fitted = clone(model).fit(windows.take(train).X, y[train])
+        X = windows.take(held).X
+        scores[held] = fitted.decision_function(X)
+        is_shared[held] = fitted.was_trained_on(X)
     evaluation = _assess(model, windows, scores, is_shared)
     evaluation.figures["folds"] = folds
-    kind = "runs of neighbouring windows" if groups is None else "whole groups"
+    kind = "runs of neighbouring windows" if windows.groups is None else "whole groups"
     evaluation.notes.insert(0, f"The table pools the scores of {folds} folds, which are {kind}.")
     return evaluation
 
 
 def _assess(model: SpliceClassifier, windows: Windows, scores: np.ndarray, is_shared: np.ndarray) -> Evaluation:
+    """`is_shared` marks the windows that were in training. They are left out, unless no other would remain."""
     shared = int(is_shared.sum())
     kept = np.arange(len(scores)) if is_shared.all() else np.flatnonzero(~is_shared)
     windows, scores = windows.take(kept), scores[kept]

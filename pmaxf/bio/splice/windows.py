@@ -1,10 +1,9 @@
 """DNA as small integers, and the windows around its candidate splice sites."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from pmaxf.bio.fasta import DNA
 from pmaxf.errors import InputError
@@ -14,8 +13,8 @@ PAIRS = {"acceptor": "AG", "donor": "GT"}
 """The two bases with which nearly every intron ends, and starts."""
 A, C, G, T, UNKNOWN = range(5)
 _CODES = bytes({"A": A, "C": C, "G": G, "T": T, "U": T}.get(chr(byte), UNKNOWN) for byte in range(256))
-_COMPLEMENT = np.array([T, G, C, A, UNKNOWN], np.uint8)
-_STRETCH = 200_000
+_LEAST_CANONICAL = 0.9  # the share of the windows that must have the pair at their site
+_OFFSETS_SHOWN = 5
 
 
 def encode(sequence: str) -> np.ndarray:
@@ -42,7 +41,7 @@ def encode_windows(windows: Iterable[str]) -> np.ndarray:
     return encode("".join(cleaned)).reshape(len(cleaned), -1)
 
 
-def share_with(pair: str, codes: np.ndarray) -> np.ndarray:
+def share_with_pair(pair: str, codes: np.ndarray) -> np.ndarray:
     """For each offset, the share of the windows that have these two bases there."""
     first, second = encode(pair)
     return ((codes[:, :-1] == first) & (codes[:, 1:] == second)).mean(axis=0)
@@ -56,6 +55,7 @@ class Cut:
 
     width: int
     site: int
+    """The number of bases ahead of the site in a training window."""
     before: int
     after: int
     pair: str
@@ -63,19 +63,23 @@ class Cut:
 
 def find_site(codes: np.ndarray, given: int | None, pairs: Collection[str]) -> tuple[int, str]:
     """Where the windows have one of `pairs`, and which. A few may lack it, as non-canonical sites do."""
-    shared = {at: pair for pair in pairs for at in np.flatnonzero(share_with(pair, codes) >= 0.9).tolist()}
-    if given is None and len(shared) == 1:
-        return shared.popitem()
-    if given in shared:
-        return int(given), shared[given]
-    if not shared:
+    pair_at: dict[int, str] = {}
+    for pair in pairs:
+        pair_at |= dict.fromkeys(np.flatnonzero(share_with_pair(pair, codes) >= _LEAST_CANONICAL).tolist(), pair)
+    if given is None and len(pair_at) == 1:
+        return pair_at.popitem()
+    if given is not None and given in pair_at:
+        return int(given), pair_at[given]
+    if not pair_at:
         raise InputError(
             f"The windows have no {' or '.join(pairs)} at a common offset; cut them all alike around their candidate "
             "site. A whole sequence to scan must be FASTA, with a line '>name' above it."
         )
     remedy = "give `site` (--site) to say which is the candidate" if given is None else f"site is {given}; correct it"
-    offsets = " or ".join(map(str, list(shared)[:5])) + " or more" * (len(shared) > 5)
-    found = " or ".join(dict.fromkeys(shared.values()))
+    offsets = " or ".join(map(str, list(pair_at)[:_OFFSETS_SHOWN]))
+    if len(pair_at) > _OFFSETS_SHOWN:
+        offsets += " or more"
+    found = " or ".join(dict.fromkeys(pair_at.values()))
     raise InputError(f"The windows have their {found} after {offsets} bases; {remedy}.")
 
 
@@ -87,31 +91,3 @@ def crop(codes: np.ndarray, site: int, before: int, after: int) -> np.ndarray:
             f"reads {before} and {after}. Give longer windows, or train with smaller `before` and `after`."
         )
     return codes[:, site - before : site + 2 + after]
-
-
-def joined(sequences: Iterable[str], gap: int) -> Iterator[tuple[np.ndarray, list[int]]]:
-    """The codes of several sequences at a time, with `gap` unknown bases between them, and where each starts."""
-    held, firsts = [], [0]
-    for number, sequence in enumerate(sequences):
-        held.append(DNA.clean(sequence, f"Sequence {number}"))
-        firsts.append(firsts[-1] + len(held[-1]) + gap)
-        if firsts[-1] >= _STRETCH:
-            yield encode(("N" * gap).join(held)), firsts[:-1]
-            held, firsts = [], [0]
-    if held:
-        yield encode(("N" * gap).join(held)), firsts[:-1]
-
-
-def candidates(codes: np.ndarray, cut: Cut, strand: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Batches of a strand's candidates: where each pair starts on the given sequence, and its window along the strand.
-
-    Bases beyond the ends are unknown.
-    """
-    before, after, pair = cut.before, cut.after, encode(cut.pair)
-    left, right, pair = (before, after, pair) if strand == "+" else (after, before, _COMPLEMENT[pair[::-1]])
-    windows = sliding_window_view(np.pad(codes, (left, right + 1), constant_values=UNKNOWN), before + 2 + after)
-    for first in range(0, len(codes), _STRETCH):
-        stretch = codes[first : first + _STRETCH + 1]
-        starts = first + np.flatnonzero((stretch[:-1] == pair[0]) & (stretch[1:] == pair[1]))
-        if len(starts):
-            yield starts, windows[starts] if strand == "+" else _COMPLEMENT[windows[starts, ::-1]]

@@ -41,11 +41,14 @@ _MOST_TRACKS = 50
 
 
 class _PredictorFile(InputFile):
+    """A path that keeps its predictor's name. As an InputFile it is checked, and safe from being overwritten."""
+
     predictor: str
 
 
 def declare_train(parser: ArgumentParser, task: str) -> None:
-    flags.add_options(reading := parser.add_argument_group("reading"), _SELECT | _SKIP)
+    reading = parser.add_argument_group("reading")
+    flags.add_options(reading, _SELECT | _SKIP)
     if task != "coil":
         _declare_predictors(reading)
     own = _MODEL | (_NETWORKS if task == "secondary" else {})
@@ -70,7 +73,7 @@ def declare_use(group: Any, command: str) -> None:
 def train(arguments: Namespace, team: Team) -> tuple[ResidueModel, Outcome]:
     from pmaxf.cli.learn.commands import evaluation_outcome
 
-    proteins = _read(arguments, team, part="train")
+    proteins = _read(arguments, team, split="train")
     given = {name: value for name in _MODEL | _NETWORKS if (value := getattr(arguments, name, None)) is not None}
     model = getattr(pmaxf, _MODELS[arguments.task])(**given, verbose=not arguments.quiet, comm=team)
     validated = Outcome()
@@ -109,8 +112,8 @@ def predict(model: ResidueModel, arguments: Namespace, team: Team) -> Outcome:
 
 def evaluate(model: ResidueModel, arguments: Namespace, team: Team) -> Any:
     model.comm = team
-    avoided = _read(arguments, team, part="train", files=arguments.drop_similar) if arguments.drop_similar else []
-    return model.evaluate(_read(arguments, team, part="test"), arguments.tracks, drop_similar=avoided)
+    avoided = _read_files(arguments.drop_similar, arguments, team, "train", {}) if arguments.drop_similar else []
+    return model.evaluate(_read(arguments, team, split="test"), arguments.tracks, drop_similar=avoided)
 
 
 def _declare_predictors(group: Any) -> None:
@@ -137,35 +140,43 @@ def _predictors(arguments: Namespace) -> dict[str, list[_PredictorFile]]:
     return found
 
 
-def _read(arguments: Namespace, team: Team, part: str | None = None, files: Any = None) -> list[Protein]:
-    """The proteins on the root, and none elsewhere: the command's own, or those of other `files`. Collective.
+def _read(arguments: Namespace, team: Team, split: str | None = None) -> list[Protein]:
+    """The command's proteins on the root, and none elsewhere. Collective.
 
-    FLIP keeps all its splits in one file. Of such a file this takes the `part`, unless the user has a selection.
+    A command that needs labels says which `split` of a data set it is for, train or test.
     """
+    options = {"select": arguments.select, "predictors": _predictors(arguments)}
+    return _read_files(arguments.files, arguments, team, split, options)
+
+
+def _read_files(
+    files: list[InputFile], arguments: Namespace, team: Team, split: str | None, options: dict[str, Any]
+) -> list[Protein]:
     from pmaxf.bio.formats.read import read_proteins
     from pmaxf.model.log import Log
 
     log = Log(not arguments.quiet).line
     skipped: list[str] | None = [] if arguments.skip_mismatched else None
-    own = {} if files else {"select": arguments.select, "predictors": _predictors(arguments)}
     with team.together():
         if not team.is_root:
             return []
-        proteins = read_proteins(*files or arguments.files, skipped=skipped, needs_labels=part is not None, **own)
+        proteins = read_proteins(*files, skipped=skipped, needs_labels=split is not None, **options)
         if skipped:
             log(f"Left out, because their labels differ in length: {', '.join(skipped)}")
-        if part is None or own.get("select"):
+        if split is None or options.get("select"):
             return proteins
-        chosen = [one for one in proteins if _flip_part(one) in (part, None)]
+        chosen = [one for one in proteins if _flip_split(one) in (split, None)]
         if 0 < len(chosen) < len(proteins):
-            log(f"Using the {len(chosen):,} of {len(proteins):,} proteins with SET={part}; --select chooses others.")
+            log(f"Using the {len(chosen):,} of {len(proteins):,} proteins with SET={split}; --select chooses others.")
         return chosen or proteins
 
 
-def _flip_part(protein: Protein) -> str | None:
+def _flip_split(protein: Protein) -> str | None:
+    """FLIP keeps all its splits in one file, and names each protein's in its header."""
     words = protein.description.split()
-    found = next((word.removeprefix("SET=") for word in words if word.startswith("SET=")), None)
-    return "validation" if "VALIDATION=True" in words else found
+    if "VALIDATION=True" in words:
+        return "validation"
+    return next((word.removeprefix("SET=") for word in words if word.startswith("SET=")), None)
 
 
 def _write(predictions: list[ProteinPrediction], arguments: Namespace) -> Outcome:

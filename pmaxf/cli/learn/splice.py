@@ -36,14 +36,15 @@ _MODEL: dict[str, dict[str, Any]] = {
     "after": {"type": int, "metavar": "N", "help": "bases to read after the site (default: up to 80)"},
     "site": {"type": int, "metavar": "N", "help": "bases before the site in the windows (default: detected)"},
 }
-_BATCH = 10_000
+_BATCH = 10_000  # rows that become Python objects at a time
 
 
 def declare_train(parser: ArgumentParser, task: str) -> None:
     reading = parser.add_argument_group("reading")
     flags.add_options(reading, {name: form for name, form in flags.READING.items() if name != "weight"})
     _declare_where(reading)
-    flags.add_options(model := parser.add_argument_group("model"), _MODEL, "SpliceClassifier")
+    model = parser.add_argument_group("model")
+    flags.add_options(model, _MODEL, "SpliceClassifier")
     model.add_argument("-C", "--C", type=float, help="the cost of a violation (default: chosen on held-out windows)")
     flags.add_validation_options(parser, "runs of neighbours, or by --group if given")
 
@@ -85,18 +86,32 @@ def _train(arguments: Namespace) -> tuple[SpliceClassifier, Outcome, Any]:
     from pmaxf.bio.splice.validation import cross_validate
 
     given = {name: value for name in (*_MODEL, "C") if (value := getattr(arguments, name)) is not None}
-    windows, began = _windows(arguments), time.perf_counter()
-    if windows.X.ndim == 2 and (unused := given.keys() - {"kernel", "C", "kind"}) and given.get("features") != ("gc",):
-        raise InputError(f"--{min(unused)} needs windows of DNA, and the files hold numbers; leave it out.")
+    windows = _windows(arguments)
+    if windows.X.ndim == 2:
+        _refuse_options_for_dna(given)
+    began = time.perf_counter()
     model = SpliceClassifier(**_with_features(given)).fit(windows.X, windows.y)
-    true, seconds = round(model.true_share_ * len(windows)), time.perf_counter() - began
-    fields = {"points": len(windows), "true_sites": true, "C": model.C_, "seconds": seconds}
-    text = f"trained on {len(windows):,} candidates, {true:,} of them true, in {seconds:.2f} s, C = {model.C_:g}"
+    outcome = _training_outcome(model, len(windows), time.perf_counter() - began)
+    evaluation = cross_validate(model, windows, arguments.folds) if arguments.folds else None
+    return model, outcome, evaluation
+
+
+def _refuse_options_for_dna(given: dict[str, Any]) -> None:
+    """For a table of numbers. `--features gc` is let through, since that is what such tables usually hold."""
+    unused = given.keys() - {"kernel", "C", "kind"}
+    if unused and given.get("features") != ("gc",):
+        raise InputError(f"--{min(unused)} needs windows of DNA, and the files hold numbers; leave it out.")
+
+
+def _training_outcome(model: SpliceClassifier, count: int, seconds: float) -> Outcome:
+    n_true = round(model.true_share_ * count)
+    fields = {"points": count, "true_sites": n_true, "C": model.C_, "seconds": seconds}
+    text = f"trained on {count:,} candidates, {n_true:,} of them true, in {seconds:.2f} s, C = {model.C_:g}"
     if (cut := model.cut_) is not None:
         fields |= {"pair": cut.pair, "site": cut.site, "before": cut.before, "after": cut.after}
         text += f"\nthe {cut.pair} follows base {cut.site};"
         text += f" the model reads {cut.before} bases before it and {cut.after} after"
-    return model, Outcome(fields, text), cross_validate(model, windows, arguments.folds) if arguments.folds else None
+    return Outcome(fields, text)
 
 
 def _with_features(given: dict[str, Any]) -> dict[str, Any]:
@@ -117,29 +132,35 @@ def _predict(model: SpliceClassifier, arguments: Namespace) -> Outcome:
     from pmaxf.io.text.compression import plain_suffix
     from pmaxf.io.text.spreadsheet import write_rows
 
-    path, is_scan = arguments.output, not arguments.windows and all(map(is_fasta, arguments.files))
-    if not is_scan and ((path and plain_suffix(path) in GFF_SUFFIXES) or arguments.strand != "+"):
+    path = arguments.output
+    is_scan = not arguments.windows and all(map(is_fasta, arguments.files))
+    wants_gff = path is not None and plain_suffix(path) in GFF_SUFFIXES
+    if not is_scan and (wants_gff or arguments.strand != "+"):
         raise InputError("GFF3 output and --strand are for scanning whole sequences; give those as FASTA.")
+
+    # The rows are made as they are written, and counted in `tally` on the way.
     tally: Counter[str] = Counter()
-    header, rows = (SITE_COLUMNS, _site_rows) if is_scan else (WINDOW_COLUMNS, _window_rows)
-    found = rows(model, arguments, tally)
+    header = SITE_COLUMNS if is_scan else WINDOW_COLUMNS
+    rows = _site_rows(model, arguments, tally) if is_scan else _window_rows(model, arguments, tally)
     if path is not None:
-        write_scores(path, header, found, model.cut_.pair if model.cut_ else "")
+        write_scores(path, header, rows, model.cut_.pair if model.cut_ else "")
         return Outcome(dict(tally), f"{tally['written']:,} of {tally['points']:,} candidates written to {path}")
     if arguments.json:
-        table = list(found)
+        table = list(rows)
         return Outcome(dict(tally) | {name: [row[at] for row in table] for at, name in enumerate(header)})
-    write_rows(text := io.StringIO(), header, found, "\t")
+    text = io.StringIO()
+    write_rows(text, header, rows, "\t")
     return Outcome(text=text.getvalue().removesuffix("\n"))
 
 
 def _site_rows(model: SpliceClassifier, arguments: Namespace, tally: Counter[str]) -> Iterator[Row]:
-    names, records = tee(_sequences(arguments))
-    scans = model.scan_each((sequence for _, sequence in records), arguments.strand)
-    for sites, (name, _) in zip(scans, names, strict=True):
-        chance = sites.probability
-        columns = sites.start + 1, sites.start + 2, sites.strand, sites.score.round(4), chance.round(6)
-        yield from ((name, *row) for row in _likely((*columns, sites.known.round(2)), chance, arguments, tally))
+    for_names, for_sequences = tee(_sequences(arguments))
+    scans = model.scan_each((sequence for _, sequence in for_sequences), arguments.strand)
+    for sites, (name, _) in zip(scans, for_names, strict=True):
+        probability = sites.probability
+        first, last = sites.start + 1, sites.start + 2  # the two bases, counted from 1
+        columns = first, last, sites.strand, sites.score.round(4), probability.round(6), sites.known.round(2)
+        yield from ((name, *row) for row in _likely_rows(columns, probability, arguments, tally))
 
 
 def _sequences(arguments: Namespace) -> Iterator[tuple[str, str]]:
@@ -161,10 +182,12 @@ def _window_rows(model: SpliceClassifier, arguments: Namespace, tally: Counter[s
     windows = _windows(arguments, model, labelled=False)
     scores = model.decision_function(windows.X)
     columns = windows.names, 2 * (scores > 0) - 1, scores.round(4), expit(scores).round(6)
-    yield from _likely(columns, expit(scores), arguments, tally)
+    yield from _likely_rows(columns, expit(scores), arguments, tally)
 
 
-def _likely(columns: tuple[Any, ...], probability: Any, arguments: Namespace, tally: Counter[str]) -> Iterator[Row]:
+def _likely_rows(
+    columns: tuple[Any, ...], probability: Any, arguments: Namespace, tally: Counter[str]
+) -> Iterator[Row]:
     kept = (probability >= arguments.min_probability).nonzero()[0]
     tally["points"] += len(probability)
     tally["written"] += len(kept)
@@ -175,15 +198,20 @@ def _likely(columns: tuple[Any, ...], probability: Any, arguments: Namespace, ta
 def _windows(arguments: Namespace, model: SpliceClassifier | None = None, labelled: bool = True) -> Windows:
     from pmaxf.bio.splice.read import read_windows
 
-    is_donor = arguments.kind == "donor" if model is None else model.cut_ is not None and model.cut_.pair == "GT"
+    # Here --features names kinds of feature, and not the width of a LIBSVM file as for the other tasks.
+    table_options = flags.reading_options(Namespace(**vars(arguments) | {"features": None}))
     return read_windows(
         *arguments.files,
         labelled=labelled,
         where=_where(arguments),
-        options=flags.reading_options(Namespace(**vars(arguments) | {"features": None})),
+        options=table_options,
         columns=None if model is None else model.columns_,
-        kind="donor" if is_donor else "acceptor",
+        kind=(arguments.kind or "acceptor") if model is None else _kind_of(model),
     )
+
+
+def _kind_of(model: SpliceClassifier) -> str:
+    return "donor" if model.cut_ is not None and model.cut_.pair == "GT" else "acceptor"
 
 
 def _declare_where(group: Any) -> None:

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 import pmaxf
 from benchmarks.splice import LECTURE, lecture_scores
 from pmaxf import InputError, SpliceClassifier
-from pmaxf.bio.splice import windows as windows_module
+from pmaxf.bio.splice import scanning
 from pmaxf.bio.splice.read import Windows
 from pmaxf.bio.splice.validation import cross_validate, evaluate
 from tests.bio.splice.dna import labelled_windows, random_dna, reverse_complement
@@ -48,7 +48,7 @@ def test_probabilities_are_calibrated_on_unseen_windows():
 
 
 def test_a_scan_scores_every_ag_as_the_window_around_it(model, monkeypatch):
-    monkeypatch.setattr(windows_module, "_STRETCH", 97)
+    monkeypatch.setattr(scanning, "_STRETCH", 97)
     random = np.random.default_rng(0)
     sequences = ["AG", "A", "G" + random_dna(30, random) + "A", "G" + random_dna(600, random) + "NNCTAG", "CCC"]
     for sequence, sites in zip(sequences, model.scan_each([one.lower() for one in sequences], "both"), strict=True):

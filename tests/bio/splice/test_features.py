@@ -3,7 +3,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from pmaxf.bio.splice.features import GcContent, MotifCounts, Spectrum, WeightedDegree
+from pmaxf.bio.splice.features import GcContent, MotifCounts
+from pmaxf.bio.splice.string_kernels import Spectrum, WeightedDegree
 from pmaxf.bio.splice.windows import encode_windows
 from tests.bio.splice.dna import labelled_windows
 
