@@ -43,11 +43,12 @@ class TrainingSet:
 
         A factor that is common to a whole class is a class weight, and makes no copies.
         """
-        least = np.full(len(self.classes), np.inf)
+        least = np.full(len(self.classes), np.inf)  # each class's least positive weight
         np.minimum.at(least, self.y, np.where(self.weight > 0, self.weight, np.inf))
         multiples = self.weight / self.team.min(least)[self.y]
-        uneven = np.bincount(self.y[~np.isclose(multiples, multiples.round())], minlength=len(self.classes))
-        return np.where(self.team.sum(uneven)[self.y], self.weight, multiples).round().clip(1)
+        is_fraction = ~np.isclose(multiples, multiples.round())
+        has_common_factor = self.team.sum(np.bincount(self.y[is_fraction], minlength=len(self.classes))) == 0
+        return np.where(has_common_factor[self.y], multiples, self.weight).round().clip(1)
 
     def take(self, positions: np.ndarray, weight: np.ndarray | None = None) -> TrainingSet:
         weight = self.weight[positions] if weight is None else weight
@@ -170,10 +171,15 @@ def first_non_finite(X: Any) -> tuple[int, int, str] | None:
     """The row and column of the first entry of an array or `csr_array` that is "NaN" or "infinite", and which."""
     values = X.data if sp.issparse(X) else X.reshape(-1)
     with np.errstate(all="ignore"):
-        if np.isfinite(values.sum()) or (finite := np.isfinite(values)).all():
+        if np.isfinite(values.sum()):  # this needs no array of flags
             return None
-    at = int(finite.argmin())
-    row, column = (X.indptr.searchsorted(at, "right") - 1, X.indices[at]) if sp.issparse(X) else divmod(at, X.shape[1])
+    at = int(np.isfinite(values).argmin())
+    if np.isfinite(values[at]):  # only the sum overflowed
+        return None
+    if sp.issparse(X):
+        row, column = X.indptr.searchsorted(at, "right") - 1, X.indices[at]
+    else:
+        row, column = divmod(at, X.shape[1])
     return row, column, "NaN" if np.isnan(values[at]) else "infinite"
 
 

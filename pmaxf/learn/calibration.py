@@ -16,8 +16,8 @@ from pmaxf.parallel.team import Team
 CALIBRATION_POINTS = 20_000
 """Enough to fit a few numbers."""
 
-_LOG_RANGE = 12.0
-_NEVER = -1e30
+_LOG_RANGE = 12.0  # the logarithm of a sharpness lies within this of zero
+_NEVER = -1e30  # the bias of a class with no points
 
 
 def fit_sharpness(scores: np.ndarray, truth: np.ndarray, weight: np.ndarray) -> float:
@@ -37,7 +37,7 @@ def fit_sharpness(scores: np.ndarray, truth: np.ndarray, weight: np.ndarray) -> 
         odds = np.exp(np.exp(log_t) * scores)
         return float(((odds / odds.sum(axis=0) - target) * scores).sum(axis=0) @ weight)
 
-    if slope(_LOG_RANGE) <= 0:
+    if slope(_LOG_RANGE) <= 0:  # the scores all tie
         return 1.0
     if slope(-_LOG_RANGE) >= 0:  # the scores do no better than chance
         return float(np.exp(-_LOG_RANGE))
@@ -69,6 +69,8 @@ def fit_linear(method: Any, X: Any, truth: np.ndarray, n_classes: int, **extras:
     with warnings.catch_warnings(action="ignore"):  # they would seem to be about the user's model
         method.fit(X, np.asarray(truth, np.intp), **extras)
     coefficients, biases = np.zeros((n_classes, X.shape[1])), np.full(n_classes, _NEVER)
-    biases[method.classes_], lines = 0, method.classes_[-len(method.coef_) :]
-    coefficients[lines], biases[lines] = method.coef_ / spread, method.intercept_ - method.coef_ @ (mean / spread)
+    biases[method.classes_] = 0
+    with_coefficients = method.classes_[-len(method.coef_) :]
+    coefficients[with_coefficients] = method.coef_ / spread
+    biases[with_coefficients] = method.intercept_ - method.coef_ @ (mean / spread)
     return coefficients, biases

@@ -1,4 +1,7 @@
-"""A linear multiclass model, and the inequalities that ask it to call each point correctly."""
+"""A linear multiclass model, and the inequalities that ask it to call each point correctly.
+
+The equations' numbers are those of Porollo, Adamczak, Wagner and Meller, as in `ConsensusClassifier`.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,9 @@ from pmaxf.model.problem import Problem
 from pmaxf.parallel.compiled import kernel
 from pmaxf.parallel.memory import require_memory
 
-_BLOCK_ENTRIES = 2**18
+_BLOCK_ENTRIES = 2**18  # rows are built this many entries at a time
+_SPARSE_BYTES = 48  # for each entry of a point: two classes' values and indices, in blocks and then stacked
+_SOLVER_BYTES = 100  # for each row
 _MOST_DENSE_CLASSES = 4  # beyond this, a row that touches two classes' coefficients is mostly zeros
 
 
@@ -38,6 +43,7 @@ class LinearForm:
 
     @property
     def free_classes(self) -> slice:
+        """Those that have a bias, and in the full form coefficients."""
         return slice(int(self.n_classes == 2), self.n_classes)
 
     @property
@@ -46,6 +52,7 @@ class LinearForm:
 
     @property
     def n_blocks(self) -> int:
+        """How many sets of `width` coefficients there are."""
         return {"shared": 1, "per_class": self.n_classes, "full": self.n_free}[self.kind]
 
     @property
@@ -65,7 +72,7 @@ class LinearForm:
     def rows(self, features: Any, contrast: np.ndarray) -> Any:
         """For each point, the row a with a·x = Σ_k contrast_k · score_k. Not for the shared form."""
         free = contrast[:, self.free_classes]
-        if self._is_sparse(features):
+        if self.has_sparse_rows(features):
             parts = [self._sparse_rows(features, contrast if self.kind == "per_class" else free)]
         elif self.kind == "per_class":
             parts = [(features.transpose(0, 2, 1) * contrast[:, :, None]).reshape(-1, self.n_coefficients)]
@@ -78,10 +85,11 @@ class LinearForm:
         """The biases count as if they summed to zero, or lowering them all would satisfy equation 5 for nothing."""
         return (contrast - contrast.mean(axis=-1, keepdims=True))[..., self.free_classes]
 
-    def _is_sparse(self, features: Any) -> bool:
+    def has_sparse_rows(self, features: Any) -> bool:
         return self.kind != "shared" and (sp.issparse(features) or self.n_classes > _MOST_DENSE_CLASSES)
 
     def _sparse_rows(self, features: Any, contrast: np.ndarray) -> sp.csr_array:
+        """Each nonzero of `contrast` puts the point's features, times that sign, into its class's block of columns."""
         points, blocks = contrast.nonzero()
         pieces = sp.csr_array(features[points] if self.kind == "full" else features[points, :, blocks])
         lengths = np.diff(pieces.indptr)
@@ -94,9 +102,10 @@ class LinearForm:
 def linear_scores(features: Any, coefficients: np.ndarray, biases: np.ndarray) -> np.ndarray:
     """Points × classes, from the parts of `LinearForm.split`."""
     if features.ndim == 3:
+        # One product with a matrix that sends each score to its own class is far quicker than an einsum.
         count, width, n_classes = features.shape
-        spread = np.broadcast_to(coefficients, (n_classes, width)).T[:, :, None] * np.eye(n_classes)
-        scores = _product(features.reshape(count, width * n_classes), spread.reshape(-1, n_classes))
+        by_class = np.broadcast_to(coefficients, (n_classes, width)).T[:, :, None] * np.eye(n_classes)
+        scores = _product(features.reshape(count, width * n_classes), by_class.reshape(-1, n_classes))
     else:
         scores = _product(features, coefficients.T)
         scores = np.column_stack([np.zeros(len(scores)), scores]) if len(coefficients) == 1 else scores
@@ -113,29 +122,34 @@ def build_problem(
     """
     features, count, n_classes = data.X, len(data.y), form.n_classes
     contrasts = np.concatenate([_contrasts(equation, n_classes) for equation in equations], axis=1)
-    contrasts, per_point = contrasts.astype(features.dtype), contrasts.shape[1]
+    contrasts = contrasts.astype(features.dtype)
+    rows_per_point = contrasts.shape[1]
+    n_rows = count * rows_per_point
 
     def rows_of(points: slice) -> Any:
         block = features[points]
-        repeated = block[np.repeat(np.arange(block.shape[0]), per_point)] if per_point > 1 else block
-        return form.rows(repeated, contrasts[data.y[points]].reshape(-1, n_classes))
+        if rows_per_point > 1:
+            block = block[np.repeat(np.arange(block.shape[0]), rows_per_point)]
+        return form.rows(block, contrasts[data.y[points]].reshape(-1, n_classes))
 
-    per_row = features.nnz / max(count, 1) if sp.issparse(features) else form.width
-    size = (48 * per_row if form._is_sparse(features) else features.dtype.itemsize * form.n) + 100
-    require_memory(data.team, count * per_point * size, "The inequalities", "Use more nodes, or fewer classes.")
-    step = max(1, int(_BLOCK_ENTRIES / (per_point * (per_row + 1) * n_classes)))
-    blocks = [slice(start, start + step) for start in range(0, max(count, 1), step)]
-    limits = [_limits(equation, data, margin, blocks) for equation in equations]
+    entries = features.nnz / max(count, 1) if sp.issparse(features) else form.width  # of a point, for one class
+    row_bytes = _SPARSE_BYTES * entries if form.has_sparse_rows(features) else features.dtype.itemsize * form.n
+    needed = n_rows * (row_bytes + _SOLVER_BYTES)
+    require_memory(data.team, needed, "The inequalities", "Use more nodes, or fewer classes.")
+
+    height = max(1, int(_BLOCK_ENTRIES / (rows_per_point * (entries + 1) * n_classes)))
+    blocks = [slice(start, start + height) for start in range(0, max(count, 1), height)]
     if form.kind == "shared":
-        matrix = np.empty((count * per_point, form.n), dtype or features.dtype)
+        matrix = np.empty((n_rows, form.n), dtype or features.dtype)
         _fill_shared_rows(np.ascontiguousarray(features), data.y, contrasts, form.bias_signs(contrasts).copy(), matrix)
     else:
-        matrix = _stacked(rows_of, blocks, count * per_point)
+        matrix = _stacked(rows_of, blocks, n_rows)
+    limits: Any = margin
+    if 6 in equations:
+        limits = np.hstack([_limits(equation, data, margin, blocks) for equation in equations]).ravel()
+    is_weighted = data.team.any((data.weight != 1).any())
     return Problem(
-        matrix,
-        np.hstack(limits).ravel() if 6 in equations else margin,
-        weight=np.repeat(data.weight, per_point) if data.team.any((data.weight != 1).any()) else None,
-        comm=data.team,
+        matrix, limits, weight=np.repeat(data.weight, rows_per_point) if is_weighted else None, comm=data.team
     )
 
 
@@ -150,13 +164,14 @@ def _product(features: Any, matrix: np.ndarray) -> np.ndarray:
 def _fill_shared_rows(
     scores: np.ndarray, truth: np.ndarray, contrasts: np.ndarray, bias_signs: np.ndarray, out: np.ndarray
 ) -> None:
+    """What `LinearForm.rows` does for the other forms, from scores of points × classifiers × classes."""
     count, width, n_classes = scores.shape
     per_point, n_biases = contrasts.shape[1], out.shape[1] - width
     total = np.empty(width)
     for point in range(count):
         for number in range(per_point):
             row = point * per_point + number
-            total[:] = 0.0
+            total[:] = 0.0  # summed in double precision, whatever `out` holds
             for k in range(n_classes):
                 sign = contrasts[truth[point], number, k]
                 if sign:
@@ -177,6 +192,7 @@ def _contrasts(equation: int, n_classes: int) -> np.ndarray:
 
 
 def _limits(equation: int, data: TrainingSet, margin: float, blocks: list[slice]) -> np.ndarray:
+    """Points × rows. Equation 6 asks for the best single classifier's lead, and the others for `margin`."""
     contrasts = _contrasts(equation, len(data.classes))
     if equation != 6:
         return np.broadcast_to(margin, (len(data.y), contrasts.shape[1]))

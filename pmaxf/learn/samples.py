@@ -12,6 +12,7 @@ from pmaxf.parallel.team import Team
 from pmaxf.rows.matrix import stack
 
 _GOLDEN = (5**0.5 - 1) / 2
+_LEAST_CLASS_SHARE = 0.1  # of what each class would have in a sample of equal classes
 
 
 def sample_on_root(data: TrainingSet, most: int) -> TrainingSet:
@@ -21,15 +22,16 @@ def sample_on_root(data: TrainingSet, most: int) -> TrainingSet:
     """
     team, is_used = data.team, data.weight > 0
     counts = team.sum(np.bincount(data.y[is_used], minlength=len(data.classes)))
-    usual = most / max(counts.sum(), most)
-    rates = np.clip(most / (10 * len(counts)) / counts.clip(1), usual, 1.0)
+    usual_rate = most / max(counts.sum(), most)
+    fewest_of_a_class = _LEAST_CLASS_SHARE * most / len(counts)
+    rates = np.clip(fewest_of_a_class / counts.clip(1), usual_rate, 1.0)
     # Multiples of the golden ratio spread evenly over sorted and periodic rows alike.
     draws = (team.sum_before(len(data.y)) + np.arange(len(data.y))) * _GOLDEN
     chosen = np.flatnonzero((draws - np.floor(draws) < rates[data.y]) & is_used)
     needed = 2 * len(chosen) * bytes_of(data.X) / max(len(data.y), 1)  # as the points arrive, and stacked
     require_memory(team, team.sum(needed) * team.is_root, "A sample of the points", "Give the first rank more memory.")
     X, y, weight = (stack(team.gather(part[chosen]) or [part[:0]]) for part in (data.X, data.y, data.weight))
-    return dataclasses.replace(data, X=X, y=y, weight=weight * usual / rates[y], team=Team())
+    return dataclasses.replace(data, X=X, y=y, weight=weight * usual_rate / rates[y], team=Team())
 
 
 def bytes_of(X: Any) -> int:

@@ -18,7 +18,7 @@ from pmaxf.learn.samples import sample_on_root
 from pmaxf.learn.stored import Fields
 from pmaxf.learn.voting import vote_shares
 
-_WIDEST_LDA = 1000
+_WIDEST_LDA = 1000  # features; LDA needs them dense, and their covariance matrix
 
 
 @dataclass(frozen=True)
@@ -52,19 +52,22 @@ class Baselines:
         scores |= {name: linear_scores(X, *parts) for name, parts in self.linear.items()}
         found = {"majority class": Prediction(np.full(X.shape[0], self.majority))}
         for name, own in scores.items():
-            ranking = (
-                own[:, 1] - own[:, 0] if own.shape[1] == 2 else softmax(own, axis=1) if name in self.linear else own
-            )
+            if own.shape[1] == 2:
+                ranking = own[:, 1] - own[:, 0]
+            else:  # a linear score can be compared between points only as a probability
+                ranking = softmax(own, axis=1) if name in self.linear else own
             found[name] = Prediction(own.argmax(axis=1), ranking)
         return found
 
 
 def _linear_baselines(sample: TrainingSet, logistic: str) -> dict[str, Any]:
-    X, y, weight, present, count = sample.X, sample.y, sample.weight, np.unique(sample.y), len(sample.classes)
+    X, y, weight = sample.X, sample.y, sample.weight
+    count, present = len(sample.classes), np.unique(y)
     if len(present) < 2:
         return {}
     fitted = {}
     if X.shape[1] <= _WIDEST_LDA and len(y) > len(present):
-        X, priors = X.toarray() if sp.issparse(X) else X, np.bincount(y, weight)[present] / weight.sum()
+        X = X.toarray() if sp.issparse(X) else X
+        priors = np.bincount(y, weight)[present] / weight.sum()
         fitted["LDA"] = fit_linear(LinearDiscriminantAnalysis("lsqr", shrinkage=1e-6, priors=priors), X, y, count)
     return fitted | {logistic: fit_logistic(X, y, weight / weight.mean(), n_classes=count)}

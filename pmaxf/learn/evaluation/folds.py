@@ -47,15 +47,17 @@ def held_out_weights(data: TrainingSet, count: int) -> Iterator[np.ndarray]:
     """
     copies = data.copies() * (data.weight > 0)
     is_held = (copies > 0) & (data.team.sum(np.bincount(data.y, copies, len(data.classes)).astype(float))[data.y] > 1)
-    first = np.zeros(len(copies))
-    first[is_held] = _stratified_folds(data.y[is_held], count, data.team, seed=0, numbers=None)
+    first_fold = np.zeros(len(copies))
+    first_fold[is_held] = _stratified_folds(data.y[is_held], count, data.team, seed=0, numbers=None)
     for fold in range(count):
-        yield data.weight * is_held * (np.ceil((copies - (fold - first) % count) / count) / copies.clip(1))
+        copies_in_fold = np.ceil((copies - (fold - first_fold) % count) / count)
+        yield data.weight * is_held * (copies_in_fold / copies.clip(1))
 
 
 def _stratified_folds(
     truth: np.ndarray, count: int, team: Team, seed: int | None, numbers: np.ndarray | None
 ) -> np.ndarray:
+    """Each class's points are ordered by a key, and cut into `count` runs at the keys of the right places."""
     if numbers is None:
         numbers = team.sum_before(len(truth)) + np.arange(len(truth))
     keys = numbers.astype(np.uint64)
@@ -81,7 +83,8 @@ def _group_folds(
     sizes = team.sum(np.bincount(member * n_classes + truth, minlength=len(names) * n_classes)).reshape(len(names), -1)
     order = np.arange(len(names)) if seed is None else np.random.default_rng(seed).permutation(len(names))
     shares = sizes / sizes.sum(axis=0)
-    filled, folds = np.zeros((count, n_classes)), np.empty(len(names), np.intp)
+    filled = np.zeros((count, n_classes))  # the share of each class that each fold has so far
+    folds = np.empty(len(names), np.intp)
     for group in order[np.argsort(-shares.max(axis=1)[order], kind="stable")]:
         folds[group] = fold = np.lexsort((filled.sum(axis=1), filled @ shares[group]))[0]
         filled[fold] += shares[group]

@@ -19,9 +19,9 @@ from pmaxf.learn.voting import vote_on_close_calls, vote_weights
 from pmaxf.model.problem import Problem
 from pmaxf.parallel.team import Team
 
-_LEAST_PROBABILITY = 1e-4
-_ROUNDING = 1e-6
-_MANY_POINTS = 200_000
+_LEAST_PROBABILITY = 1e-4  # before a logarithm is taken
+_ROUNDING = 1e-6  # by which a probability may lie outside 0 to 1
+_MANY_POINTS = 200_000  # beyond these, rows of probabilities are stored in single precision, at half the memory
 
 
 class ConsensusClassifier(LinearClassifier):
@@ -118,7 +118,7 @@ class ConsensusClassifier(LinearClassifier):
             flat, shape = _flattened(X)
         data = self._training_set(flat, y, sample_weight)
         data = dataclasses.replace(data, X=_dense(data.X))
-        shape = max(data.team.allgather(shape), key=len)
+        shape = max(data.team.allgather(shape), key=len)  # a rank without points may have passed a flat array
         self.columns_ = find_columns(data, getattr(self, "feature_names_in_", ()), shape, self.class_order)
         self.coefficients_ = "full" if self.columns_ is None else self.coefficients
         if self.columns_ is None:
@@ -127,10 +127,8 @@ class ConsensusClassifier(LinearClassifier):
         data = dataclasses.replace(data, X=self._arranged(data.X))
         if self.columns_ is not None and self.is_probability_.all() and self.columns_.shape[1] > 2:
             check_class_order(data)
-        if 5 in equations and len(data.classes) > 2 and (self.log_scores or not self.is_probability_.all()):
-            raise InputError("Equation 5 adds up probabilities; for real scores or logarithms use equation 7.")
-        if 5 in equations and len(data.classes) > 2 and self.coefficients_ == "full":
-            raise InputError("Full coefficients can satisfy equation 5 by lowering every score; use equation 7.")
+        if 5 in equations and len(data.classes) > 2:  # with two classes it is equation 7
+            self._check_equation_5()
         self.vote_weights_ = vote_weights(data) if self.vote_margin else None
         data = dataclasses.replace(data, X=self._shaped(self._transformed(data.X)))
         return LinearForm(self.coefficients_, data.X.shape[1], len(data.classes), bool(self.bias)), data
@@ -157,20 +155,28 @@ class ConsensusClassifier(LinearClassifier):
         check_number("vote_margin", self.vote_margin, zero=True)
         return tuple(equations)
 
+    def _check_equation_5(self) -> None:
+        if self.log_scores or not self.is_probability_.all():
+            raise InputError("Equation 5 adds up probabilities; for real scores or logarithms use equation 7.")
+        if self.coefficients_ == "full":
+            raise InputError("Full coefficients can satisfy equation 5 by lowering every score; use equation 7.")
+
     def _find_probabilities(self, data: TrainingSet) -> np.ndarray:
         """For each classifier, or each loose column, whether its scores lie from 0 to 1. Collective."""
         X, team = data.X, data.team
         in_range = np.ones(X.shape[1], bool)
-        is_plain = team.all(X.min(initial=0) >= -_ROUNDING and X.max(initial=0) <= 1 + _ROUNDING)
-        if not (is_plain or self._takes_calls):
+        all_in_range = team.all(X.min(initial=0) >= -_ROUNDING and X.max(initial=0) <= 1 + _ROUNDING)
+        if not (all_in_range or self._takes_calls):
             in_range = team.min(((X >= -_ROUNDING) & (X <= 1 + _ROUNDING)).all(axis=0).astype(int)) > 0
         return in_range if self.columns_ is None else in_range[self.columns_].all(axis=1)
 
     @property
     def _takes_calls(self) -> bool:
+        """Whether each column is a classifier's predicted label."""
         return self.columns_ is not None and self.columns_.shape[1] == 1 and len(self.classes_) > 2
 
     def _accept_loose_columns(self, data: TrainingSet, equations: tuple[int, ...]) -> None:
+        """Columns that do not divide among the classes are plain features, which only full coefficients can use."""
         cause = (
             f"{data.X.shape[1]} columns are not one score for each classifier and each of {len(data.classes)} classes"
         )
@@ -180,17 +186,19 @@ class ConsensusClassifier(LinearClassifier):
             warnings.warn(f"{cause}, so the coefficients are 'full'.", stacklevel=4)
 
     def _arranged(self, flat: Any) -> np.ndarray:
+        """Points × classifiers × classes, or loose columns as they are."""
         flat = _dense(flat)
         if self.columns_ is None:
             return flat
         if self._takes_calls:
             return (flat[:, :, None] == self.classes_).astype(flat.dtype)
-        if self.columns_.shape[1] == 1:
+        if self.columns_.shape[1] == 1:  # the first class gets 1 − p, or minus a real score
             return np.stack([self.is_probability_ - flat, flat], axis=2)
         in_order = np.array_equal(self.columns_.ravel(), np.arange(flat.shape[1]))
         return (flat if in_order else flat.take(self.columns_.ravel(), axis=1)).reshape(-1, *self.columns_.shape)
 
     def _transformed(self, base: np.ndarray) -> np.ndarray:
+        """With `log_scores`, the probabilities' logarithms beside the other scores."""
         if not (self.log_scores and self.is_probability_.any()):
             return base
         logs = np.maximum(base, _LEAST_PROBABILITY)
@@ -199,11 +207,12 @@ class ConsensusClassifier(LinearClassifier):
         return logs
 
     def _shaped(self, scores: np.ndarray) -> np.ndarray:
+        """The features of the `LinearForm`: full coefficients take one flat line for each point."""
         return scores.reshape(len(scores), np.prod(scores.shape[1:])) if self.coefficients_ == "full" else scores
 
 
 def _flattened(X: Any) -> tuple[Any, tuple[int, ...]]:
-    """X with one line for each point, and the shape that a point had if it had two axes."""
+    """X with one line for each point, and the shape that a point had if it had two axes, or else (0,)."""
     X = X if hasattr(X, "shape") else np.asarray(X)
     if len(X.shape) != 3:
         return X, (0,)

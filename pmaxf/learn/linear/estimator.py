@@ -24,10 +24,10 @@ from pmaxf.learn.samples import merged, sample_on_root
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Status
 
-_SMALL_SET_ENTRIES = 100_000
+_SMALL_SET_ENTRIES = 100_000  # up to here the root fits alone, since more ranks would only wait for each other
 
 Calibrated = tuple[np.ndarray, np.ndarray, float]
-"""Coefficients, biases and the sharpness of the softmax."""
+"""Coefficients, biases and the sharpness: the factor on the scores before their softmax, or inverse temperature."""
 
 FITTED_FIELDS = (
     "feature_names_in_ n_features_in_ classes_ coef_ intercept_ sharpness_ status_ first_stage_ stage_names_"
@@ -60,7 +60,7 @@ class LinearClassifier(Classifier):
         settings = {"seed": int(check_random_state(self.random_state).randint(2**31 - 1)), "verbose": self.verbose}
         if given.team.sum(int(np.prod(given.X.shape))) > _SMALL_SET_ENTRIES:
             status, names, final, first = self._solve(form, given, settings)
-        else:  # more ranks would only wait for each other
+        else:
             whole = sample_on_root(given, _SMALL_SET_ENTRIES)
             status, names, final, first = given.team.on_root(lambda: self._solve(form, merged(whole), settings))
         if not status.is_answer:
@@ -121,7 +121,9 @@ class LinearClassifier(Classifier):
         models = []
         for stage, sharpness in zip((final, first), _sharpnesses(fitter, (final, first)), strict=True):
             coefficients, biases = form.split(stage.x)
-            models.append((coefficients, biases - coefficients @ origin if origin.any() else biases, sharpness))
+            if origin.any():
+                biases = biases - coefficients @ origin
+            models.append((coefficients, biases, sharpness))
         return status, (final.name, first.name), models[0], models[1]
 
     def _fit(self, fitter: Fitter) -> Fit:
@@ -145,8 +147,9 @@ class LinearClassifier(Classifier):
 def _sharpnesses(fitter: Fitter, stages: tuple[FittedStage, ...]) -> list[float]:
     """Each stage's own, or the one that best fits the labels of a sample. Collective.
 
-    A fit to few points is too sure of their labels. The probabilities of a logistic fit, calibrated out of fold, then
-    stand in for the labels, which saves solving the inequalities again for each fold.
+    A fit to few points is too sure of their labels, so its sharpness should come from points that it did not see.
+    Solving the inequalities again for each fold would be slow. A logistic fit is calibrated out of fold instead, and
+    its probabilities stand in for the labels.
     """
     if known := [stage.sharpness for stage in stages if stage.sharpness is not None]:
         return known

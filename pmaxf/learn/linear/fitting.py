@@ -35,15 +35,19 @@ HOPELESS_LOG_ODDS = -np.log(9)
 POINTS_PER_UNKNOWN = 50
 """With this many, a linear model fits little by chance."""
 
-_TOLERANCE = 1e-7
-_SAMPLE_POINTS, _SAMPLE_ROWS, _SAMPLE_POINTS_PER_UNKNOWN = 20_000, 100_000, 20
-_FEWEST_SAMPLED, _MOST_SAMPLED = 200, 200_000
+_TOLERANCE = 1e-7  # of the interior-point solver
 _SMOOTH_STRENGTH = 0.2  # of the penalty beside a smooth loss; at C = 0.2 it is then that of LogisticRegression()
 _LARGEST_C = 100.0  # without a penalty a smooth loss may have no minimum
+
+# The sample for scales and starts has this many points, or fewer if they make more rows than this.
+_SAMPLE_POINTS, _SAMPLE_ROWS = 20_000, 100_000
+_SAMPLE_POINTS_PER_UNKNOWN = 20  # a large model gets more,
+_FEWEST_SAMPLED, _MOST_SAMPLED = 200, 200_000  # as far as the root can copy them, and within these limits
+
 _MOST_ROUNDS = 8
-_LEAST_GAIN = 0.002  # of the errors, for the rounds to go on
-_MOST_MISSES = 0.03  # of the points kept; with more, no hard margin is tried
-_MOST_DEEP = 0.1  # of those misses may be half way to being set aside; overlapping classes have about a third
+_LEAST_GAIN = 0.002  # the share by which a round must cut the errors for another to follow
+
+_MOST_MISSES = 0.03  # the share of the points kept that may be called wrongly, for a hard margin to be tried
 _HARD = 1e8  # C is multiplied by this for a hard margin
 
 
@@ -56,6 +60,8 @@ class FittedStage(NamedTuple):
 
 
 class Fit(NamedTuple):
+    """The final model, and the first stage's, which an evaluation shows beside it."""
+
     status: Status
     first: FittedStage
     final: FittedStage
@@ -73,10 +79,12 @@ class Fitter:
     deadline: float
     """On the clock of `time.perf_counter`."""
     settings: dict[str, Any]
+    """For the solver: `seed` and `verbose`."""
     penalty: Penalty
 
     @property
     def smooth_strength(self) -> float:
+        """The factor on the penalty beside a smooth loss, which takes the place of 1 / C."""
         return _SMOOTH_STRENGTH / min(self.C, _LARGEST_C)
 
     def weighted(self, weight: np.ndarray) -> Fitter:
@@ -88,48 +96,54 @@ class Fitter:
     def margins(self, x: np.ndarray) -> np.ndarray:
         return true_margins(self.scores(x), self.data.y)
 
-    def errors(self, margins: np.ndarray) -> float:
+    def errors(self, x: np.ndarray) -> float:
+        """The weight of the points that are called wrongly."""
+        return self.errors_at(self.margins(x))
+
+    def errors_at(self, margins: np.ndarray) -> float:
         return self.data.team.sum(float(self.data.weight @ (margins <= 0)))
 
     def ended(self, first: FittedStage, final: FittedStage) -> Fit:
-        return Fit(Status.FEASIBLE if self.errors(self.margins(final.x)) else Status.OPTIMAL, first, final)
+        """The fit, which is known to be optimal only if it makes no error."""
+        return Fit(Status.FEASIBLE if self.errors(final.x) else Status.OPTIMAL, first, final)
+
+    def smooth_loss(self) -> SmoothLoss:
+        return SmoothLoss(self.form, self.data, self.penalty, self.deadline)
 
     def robust_guess(self, start: np.ndarray) -> np.ndarray:
         """Unknowns that outliers have not bent, from a sample. Their scores are log-odds."""
-        sample = fitting_sample(self.form, self.data)
-        return self.data.team.on_root(
-            lambda: SmoothLoss(self.form, sample, self.penalty, self.deadline).robust_guess(start, self.smooth_strength)
-        )
+        on_sample = dataclasses.replace(self, data=fitting_sample(self.form, self.data))
+        return self.data.team.on_root(lambda: on_sample.smooth_loss().robust_guess(start, self.smooth_strength))
 
-    def hard_margin(self, x: np.ndarray, lost_below: Any) -> np.ndarray:
-        """A hard margin between the points kept, if they allow one and are too many to do so by chance; else x."""
+    def hard_margin(self, x: np.ndarray, set_aside_below: float | np.ndarray) -> np.ndarray | None:
+        """Unknowns that separate the points whose margin at x is above `set_aside_below`, which is negative.
+
+        None if x does so already, if the points overlap, or if they are few enough to be separable by chance.
+        """
         margins, team = self.margins(x), self.data.team
-        kept = (margins > lost_below) & (self.data.weight > 0)
-        count, misses, deep = team.sum(
-            np.array([(kept & (margins <= top)).sum() for top in (np.inf, 0, lost_below / 2)])
-        )
-        if (
-            count < POINTS_PER_UNKNOWN * self.form.n
-            or not 0 < misses < _MOST_MISSES * count
-            or deep > _MOST_DEEP * misses
-        ):
-            return x
-        for points in (kept & (margins < -lost_below / 2), kept):  # the nearest few show an overlap cheaply
+        kept = (margins > set_aside_below) & (self.data.weight > 0)
+        count, misses = team.sum(np.array([kept.sum(), (kept & (margins <= 0)).sum()]))
+        if count < POINTS_PER_UNKNOWN * self.form.n or not 0 < misses < _MOST_MISSES * count:
+            return None
+        near_boundary = kept & (margins < -set_aside_below / 2)
+        for points in (near_boundary, kept):  # most sets overlap, which the first, small problem shows
             problem = self.build(self.form, self.data.take(np.flatnonzero(points)))
-            hard = self.least(self.penalty.added_to(problem, _HARD * self.C), None).x
+            hard = self.minimise(self.penalty.added_to(problem, _HARD * self.C)).x
             if team.any((points & (self.margins(hard) <= 0)).any()):
-                return x
+                return None
         return hard
 
-    def least(self, penalised: Problem, start: np.ndarray | None) -> Minimum:
+    def minimise(self, penalised: Problem, start: np.ndarray | None = None) -> Minimum:
         """The minimum of a penalised elastic problem."""
         is_svm = self.form.kind == "full" and np.isfinite(self.C) and self.data.team.all((penalised.b > 0).all())
-        if is_svm and is_wide(penalised) and (found := descend(penalised, self.settings["seed"], self._seconds_left())):
-            return found
+        if is_svm and is_wide(penalised):
+            found = descend(penalised, self.settings["seed"], self._seconds_left())
+            if found is not None:
+                return found
         result = self.solve(solve, penalised, start=start, tolerance=_TOLERANCE)
         return Minimum(result.x, result.status)
 
-    def solve(self, solver: Any, problem: Problem, **settings: Any) -> Result:
+    def solve(self, solver: Callable[..., Result], problem: Problem, **settings: Any) -> Result:
         return solved(solver, problem, time_limit=self._seconds_left(), **self.settings, **settings)
 
     def _seconds_left(self) -> float | None:
@@ -152,17 +166,15 @@ def fit_by_inequalities(fitter: Fitter, method: str) -> Fit:
         result = fitter.solve(maxf, problem, method=method, start=first.x)
         return Fit(result.status, first, FittedStage("MaxF (paper)", result.x))
     rounds = _ElasticRounds(fitter, problem)
-    least = fitter.least(rounds.penalised, None)
+    least = fitter.minimise(rounds.penalised)
     first = FittedStage("elastic stage" if np.isfinite(fitter.C) else "elastic LP", least.x)
     if method == "elastic" or least.status == Status.TIME_LIMIT:
         return Fit(least.status, first, first)
-    x = least.x
-    if fitter.errors(fitter.margins(x)):
-        x = fitter.hard_margin(rounds.fewest_errors(x), rounds.lost_below)
+    x = rounds.fewest_errors(first.x)
     if method == "search":
         result = fitter.solve(maxf, problem, method=method, start=x)
         return Fit(result.status, first, FittedStage("MaxF search", result.x))
-    return fitter.ended(first, first if x is least.x else FittedStage("MaxF rounds", x))
+    return fitter.ended(first, first if x is first.x else FittedStage("MaxF rounds", x))
 
 
 class _ElasticRounds:
@@ -171,33 +183,45 @@ class _ElasticRounds:
     def __init__(self, fitter: Fitter, problem: Problem) -> None:
         self.fitter, team = fitter, fitter.data.team
         self.penalised = fitter.penalty.added_to(problem, fitter.C)
-        self.lost_below: Any = -team.max(float(problem.b.max(initial=0.0)))
-        """The margin under which a round sets a point aside."""
-        if np.isfinite(fitter.C) and team.any(((excess := fitter.penalty.excess(fitter.data.X)) > 1).any()):
+        self.set_aside_below: float | np.ndarray = -team.max(float(problem.b.max(initial=0.0)))
+        """A round sets aside the points that are a whole margin on the wrong side."""
+        if np.isinf(fitter.C):
+            return
+        excess = fitter.penalty.excess(fitter.data.X)
+        if team.any((excess > 1).any()):
             # Dividing a row by its excess is the same as raising its limit and lowering its weight by that factor.
-            self.lost_below, by_row = self.lost_below * excess, self._by_row(excess)
+            by_row = self._by_row(excess)
             self.penalised = self.penalised.replace(b=problem.b * by_row, weight=problem.weights(1.0) / by_row)
+            self.set_aside_below = self.set_aside_below * excess
 
     def fewest_errors(self, elastic_x: np.ndarray) -> np.ndarray:
         """Set aside the points far on the wrong side and fit the rest, while that makes the errors fewer.
 
         Points just across the boundary stay in: without them a few points would place it, and less accurately.
+        Returns `elastic_x` itself if nothing does as well.
         """
         fitter, penalised = self.fitter, self.penalised
-        best, fewest = elastic_x, fitter.errors(fitter.margins(elastic_x))
+        best, fewest = elastic_x, fitter.errors(elastic_x)
+        if not fewest:
+            return best
         x = fitter.robust_guess(fitter.penalty.prior)
-        kept, before = fitter.margins(x) > HOPELESS_LOG_ODDS, np.inf
+        kept = fitter.margins(x) > HOPELESS_LOG_ODDS
+        errors_before = np.inf
         for _ in range(_MOST_ROUNDS):
-            result = fitter.least(penalised.replace(weight=penalised.weights(1.0) * self._by_row(kept)), x)
-            x, margins = result.x, fitter.margins(result.x)
-            if (errors := fitter.errors(margins)) <= fewest:
+            x, status, _value = fitter.minimise(
+                penalised.replace(weight=penalised.weights(1.0) * self._by_row(kept)), x
+            )
+            margins = fitter.margins(x)
+            errors = fitter.errors_at(margins)
+            if errors <= fewest:
                 best, fewest = x, errors
-            if result.status == Status.TIME_LIMIT or errors >= (1 - _LEAST_GAIN) * before:
+            kept_before, kept = kept, margins > self.set_aside_below
+            has_stalled = errors >= (1 - _LEAST_GAIN) * errors_before
+            if status == Status.TIME_LIMIT or has_stalled or fitter.data.team.all(np.array_equal(kept, kept_before)):
                 break
-            earlier, kept, before = kept, margins > self.lost_below, errors
-            if fitter.data.team.all(np.array_equal(kept, earlier)):
-                break
-        return best
+            errors_before = errors
+        hard = fitter.hard_margin(best, self.set_aside_below)
+        return best if hard is None else hard
 
     def _by_row(self, by_point: np.ndarray) -> np.ndarray:
         return np.repeat(by_point, len(self.penalised.rows) // max(len(by_point), 1))

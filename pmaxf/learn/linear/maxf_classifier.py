@@ -84,7 +84,7 @@ class MaxFClassifier(LinearClassifier):
         if not origin.any():
             return data, origin
         shift = origin.astype(data.X.dtype)
-        if sp.issparse(data.X):
+        if sp.issparse(data.X):  # a sparse matrix does not broadcast, so the row is repeated
             shift = sp.csr_array(shift[None])[np.zeros(len(data.y), np.intp)]
         return dataclasses.replace(data, X=data.X - shift), origin
 

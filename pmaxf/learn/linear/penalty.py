@@ -40,18 +40,17 @@ class Penalty:
     @staticmethod
     def of(form: LinearForm, sample: TrainingSet) -> Penalty:
         """Features are drawn towards having no effect, and classifiers' scores towards their plain average."""
-        middle, usual, common = None, np.inf, 0.0
+        is_coefficient = np.arange(form.n) < form.n_coefficients
         if form.kind == "full":
             middle, unit = median_and_deviation(sample.X)
-            if (distances := distances_from(sample.X, middle, unit)).any():
-                usual = float(np.median(distances[distances > 0]))
-        else:
-            contrasts = sample.X - sample.X.mean(axis=2, keepdims=True, dtype=np.float64)
-            unit = np.sqrt(np.square(contrasts).mean(axis=(0, 2)))
-            unit[unit == 0] = 1.0
-            common = _common_coefficient(form, dataclasses.replace(sample, X=contrasts.sum(axis=1, keepdims=True)))
-        is_coefficient = np.arange(form.n) < form.n_coefficients
-        return Penalty(np.resize(unit**2, form.n) * is_coefficient, common * is_coefficient, unit, middle, usual)
+            distances = distances_from(sample.X, middle, unit)
+            usual_distance = float(np.median(distances[distances > 0])) if distances.any() else np.inf
+            return Penalty(np.resize(unit**2, form.n) * is_coefficient, np.zeros(form.n), unit, middle, usual_distance)
+        contrasts = sample.X - sample.X.mean(axis=2, keepdims=True, dtype=np.float64)  # only these decide a call
+        unit = np.sqrt(np.square(contrasts).mean(axis=(0, 2)))
+        unit[unit == 0] = 1.0
+        common = _common_coefficient(form, dataclasses.replace(sample, X=contrasts.sum(axis=1, keepdims=True)))
+        return Penalty(np.resize(unit**2, form.n) * is_coefficient, common * is_coefficient, unit)
 
     def standardised(self, form: LinearForm, sample: TrainingSet) -> Penalty:
         """The penalty on features with each in its standard deviation, outliers clipped. It suits the logistic loss."""
@@ -70,6 +69,7 @@ class Penalty:
         return excess_of(self.sizes(X))
 
     def added_to(self, problem: Problem, C: float) -> Problem:
+        """The elastic problem of these rows, with this penalty divided by C as its quadratic cost."""
         q = self.strength / C
         return problem.without_objective(1.0).replace(q=q, c=-q * self.prior, offset=q @ self.prior**2 / 2)
 
@@ -81,13 +81,14 @@ def excess_of(sizes: np.ndarray) -> np.ndarray:
 
 def distances_from(X: Any, middle: np.ndarray, unit: np.ndarray) -> np.ndarray:
     """Each point's distance from `middle`, with every feature in its own unit."""
-    scale = unit**-2.0
+    scale = unit**-2.0  # ‖x − middle‖² is expanded, so that X is not copied and sparse X stays sparse
     squares = X.power(2, np.float64) @ scale if sp.issparse(X) else np.einsum("ij,ij,j->i", X, X, scale, dtype=float)
     products = linear_scores(X, (middle * scale)[None], np.zeros(1))[:, 1]
     return np.sqrt(np.maximum(squares - 2 * products + middle**2 @ scale, 0.0))
 
 
 def _common_coefficient(form: LinearForm, summed: TrainingSet) -> float:
+    """The one coefficient that the elastic fit gives to the sum of all classifiers' scores."""
     problem = build_problem(LinearForm("shared", 1, form.n_classes, form.bias), summed)
     q = np.square(summed.X).mean() * (np.arange(problem.n) == 0)
     return float(solved(solve, problem.without_objective(1.0).replace(q=q), tolerance=1e-6, threads=1).x[0])

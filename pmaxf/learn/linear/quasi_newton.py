@@ -15,9 +15,10 @@ from pmaxf.parallel.team import Team
 
 Map = Callable[[np.ndarray], np.ndarray]
 
-_MEMORY = 12
+_MEMORY = 12  # steps that are remembered
 _MOST_STEPS = 200
-_ARMIJO, _SHORTEST_STEP = 1e-4, 1e-9
+_ARMIJO = 1e-4  # the share of the promised decrease that a step must give
+_SHORTEST_STEP = 1e-9
 
 
 class Minimum(NamedTuple):
@@ -42,22 +43,28 @@ def minimise(
     value, gradient = cost(x)
     history: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
     inverse: Map = np.copy
-    for number in range(_MOST_STEPS):
-        inverse = preconditioner(x, number) or inverse
+    for steps_taken in range(_MOST_STEPS):
+        inverse = preconditioner(x, steps_taken) or inverse
         step = -_inverse_hessian_times(gradient, inverse, history)
+        # The root's figures decide, since rounding and clocks differ between ranks.
         step, slope, is_late = team.broadcast((step, float(step @ gradient), time.perf_counter() > deadline))
         if is_late:
             return Minimum(x, Status.TIME_LIMIT, value)
         if -slope <= tolerance * value:
             return Minimum(x, Status.OPTIMAL, value)
         length = 1.0
-        while team.any(not (trial := cost(x + length * step))[0] <= value + _ARMIJO * length * slope):
-            if (length := length / 3) < _SHORTEST_STEP:  # only rounding is left
+        while True:
+            new_value, new_gradient = cost(x + length * step)
+            if team.all(new_value <= value + _ARMIJO * length * slope):
+                break
+            length /= 3
+            if length < _SHORTEST_STEP:  # only rounding is left
                 return Minimum(x, Status.OPTIMAL, value)
-        if step @ (change := trial[1] - gradient) > 0:  # the loss need not be convex
+        change = new_gradient - gradient
+        if step @ change > 0:  # the loss need not be convex
             history.append((length * step, change))
-        x, (value, gradient) = x + length * step, trial
-        value = team.broadcast(value)
+        x = x + length * step
+        value, gradient = team.broadcast(new_value), new_gradient
     return Minimum(x, Status.ITERATION_LIMIT, value)
 
 

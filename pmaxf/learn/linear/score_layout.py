@@ -14,7 +14,8 @@ from pmaxf.errors import InputError
 from pmaxf.learn.base import TrainingSet
 from pmaxf.parallel.team import Team
 
-_SAMPLE = 20_000
+_SAMPLE = 20_000  # points on which the order of the classes is checked
+_CLEAR_GAIN = 0.1  # of accuracy, beyond two standard errors, by which another order of the classes must win
 _CLEAR_FIT, _CLEAR_LEAD = 0.75, 0.2  # shares of the columns that favour the class that a layout gives them
 _CLASS_LAST = r"(?P<source>.*?)[\W_](?i:class|label|prob|p)?(?P<label>{})[\])]?"
 _CLASS_FIRST = r"(?i:(?:class|label|prob|p)[\W_]?)?(?P<label>{})[\W_](?P<source>.*)"
@@ -40,19 +41,33 @@ def find_columns(data: TrainingSet, names: Sequence[str], shape: tuple[int, ...]
     positions = _positions(labels if order is None else list(order), labels)
     if width % len(labels) or shape[1:] == (1,):
         return np.arange(width)[:, None] if len(labels) == 2 else None
-    favoured, places = _favoured_classes(data), np.arange(width)
-    usual, by_class = places.reshape(-1, len(labels))[:, positions], places.reshape(len(labels), -1).T[:, positions]
-    usual_fit, fit_by_class = (np.mean(favoured[own] == np.arange(len(labels))) for own in (usual, by_class))
-    if shape[0] in (0, len(labels)) and fit_by_class >= max(_CLEAR_FIT, usual_fit + _CLEAR_LEAD):
+    return _by_values(data, positions, shape)
+
+
+def _by_values(data: TrainingSet, positions: list[int], shape: tuple[int, ...]) -> np.ndarray:
+    """The usual layout, classifier by classifier, unless the classes that the columns favour show another."""
+    n_classes, columns = len(data.classes), np.arange(data.X.shape[1])
+    favoured = _favoured_classes(data)
+
+    def agreement(layout: np.ndarray) -> float:
+        return float(np.mean(favoured[layout] == np.arange(n_classes)))
+
+    by_classifier = columns.reshape(-1, n_classes)[:, positions]
+    by_class = columns.reshape(n_classes, -1).T[:, positions]
+    may_be_by_class = shape[0] in (0, n_classes)  # it came flat, or with as many classifiers as classes
+    if may_be_by_class and agreement(by_class) >= max(_CLEAR_FIT, agreement(by_classifier) + _CLEAR_LEAD):
         return by_class
-    is_single = len(labels) == 2 and len(shape) != 2 and np.mean(favoured[::2] != favoured[1::2]) <= 0.5
-    return places[:, None] if is_single else usual
+    # Of two classes, a classifier's two scores favour different ones. Neighbours that agree are single scores.
+    if n_classes == 2 and len(shape) != 2 and np.mean(favoured[::2] != favoured[1::2]) <= 0.5:
+        return columns[:, None]
+    return by_classifier
 
 
 def holds_calls(X: Any, labels: list[Any], team: Team) -> bool:
     """Whether X holds predicted labels, of more than two classes, rather than scores. Collective."""
     if len(labels) == 2 or isinstance(labels[0], str) or sp.issparse(X):
         return False
+    # The first line alone rules out most tables of scores. Zeros and ones alone are one-hot scores.
     are_labels = team.all(np.isin(X[:1], labels).all()) and team.all(np.isin(X, labels).all())
     return are_labels and team.any(not np.isin(X, (0, 1)).all())
 
@@ -65,9 +80,10 @@ def check_class_order(data: TrainingSet) -> None:
     tables = [np.bincount(truth * count + own, minlength=count * count) for own in calls.T]
     confusion = data.team.sum(np.array(tables)).reshape(-1, count, count)
     pooled, points = confusion.mean(axis=0), confusion[0].sum()
+    # The best matching of columns to classes, for the average classifier, against the best classifier as it stands.
     rows, columns = linear_sum_assignment(pooled, maximize=True)
     gain = pooled[rows, columns].sum() - confusion.trace(axis1=1, axis2=2).max()
-    if gain > 0.1 * points + 2 * np.sqrt(points):
+    if gain > _CLEAR_GAIN * points + 2 * np.sqrt(points):
         order = data.classes[np.argsort(columns)].tolist()
         raise InputError(
             f"The scores seem to list the classes as {order}, not as {data.classes.tolist()}. "

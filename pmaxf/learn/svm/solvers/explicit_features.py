@@ -1,4 +1,7 @@
-"""An SVM on explicit features, as a problem for the interior-point solver."""
+"""An SVM on explicit features, as a problem for the interior-point solver (Ferris and Munson, 2002).
+
+Each point is one soft row, whose weight is its cost. The rows' duals are the multipliers α.
+"""
 
 from typing import Any
 
@@ -15,13 +18,18 @@ from pmaxf.parallel.team import Team
 from pmaxf.parallel.threads import thread_count
 from pmaxf.rows.matrix import Rows
 
+# A row's slack must outweigh its multiplier by the inverse of these factors, tried in turn, for α to be rounded.
+_CAUTIONS = (1.0, 1e-2, 1e-4)
+_RIDGE = 1e-10
+
 
 def interior_cost(rows: int, columns: int, entries_per_row: float) -> float:
-    """Roughly the nanoseconds that `solve_interior` takes."""
+    """Roughly the nanoseconds that `solve_interior` takes: some passes over all rows, and the iterations."""
     working_set = max(25 * columns, 1500)
-    iterations, used = (80, working_set) if rows > 3 * working_set else (20, rows)
-    per_row = 100 + 4 * entries_per_row + min(entries_per_row**2 / 2, columns**2 / 40)
-    return 15 * rows * entries_per_row + iterations * (4e5 + used * per_row + columns**3 / 60)
+    iterations, rows_used = (80, working_set) if rows > 3 * working_set else (20, rows)
+    gram_per_row = min(entries_per_row**2 / 2, columns**2 / 40)  # by the sparse loop, or by BLAS
+    iteration = 4e5 + rows_used * (100 + 4 * entries_per_row + gram_per_row) + columns**3 / 60
+    return 15 * rows * entries_per_row + iterations * iteration
 
 
 def margin_problem(X: Any, box: DualBox, team: Team) -> Problem:
@@ -55,43 +63,50 @@ def solve_interior(X: Any, box: DualBox, settings: SvmSettings, team: Team) -> P
     beta = np.zeros(len(box))
     if result.y is not None:
         slack = problem.rows.dot(result.x) - 1
-        beta = box.signs * _support(problem.rows, result.y, slack, box.costs, normal)
+        beta = box.signs * _rounded(problem.rows, result.y, slack, box.costs, normal, settings.tolerance)
         if converged and not team.any(((beta > box.low) & (beta < box.high)).any()):
             # With no row on the margin a range of offsets is optimal. Take its middle, as LIBSVM does.
             offset = sum(box.offset_limits(beta, offset - box.signs * slack, team)) / 2
     return PairSolution(beta, offset, "interior", len(result.history), converged, normal)
 
 
-def _support(rows: Rows, alpha: np.ndarray, slack: np.ndarray, costs: np.ndarray, normal: np.ndarray) -> np.ndarray:
-    """Round the multipliers that are nearly at a bound onto it, as far as they still give w and Σβ = 0."""
+def _rounded(
+    rows: Rows, alpha: np.ndarray, slack: np.ndarray, costs: np.ndarray, normal: np.ndarray, tolerance: float
+) -> np.ndarray:
+    """The multipliers, rounded onto the bounds that they nearly reach, provided that they still give w and Σβ = 0.
+
+    An interior point leaves every α above zero, which would make every point a support vector. At the optimum a row
+    has no slack or its α is at a bound, so whichever is nearer to holding is taken to hold.
+    """
     team, alpha = rows.team, alpha.clip(0, costs)
 
     def errors(candidate: np.ndarray) -> np.ndarray:
+        """In w, and in Σβ."""
         combined = rows.combine(candidate)
         return np.array([np.linalg.norm(combined[:-1] - normal), abs(combined[-1])])
 
-    allowed = 10 * errors(alpha) + 1e-8 * np.array([np.linalg.norm(normal), team.sum(alpha.sum())])
-    scale = np.minimum(costs, team.max(alpha.max(initial=0.0)))
-    for caution in (1.0, 1e-2, 1e-4):
-        reach = caution * slack * scale
-        snapped = _rebalanced(
-            rows, np.where(alpha < reach, 0.0, np.where(costs - alpha < -reach, costs, alpha)), costs, normal
-        )
-        if team.all((errors(snapped) <= allowed).all()):
-            return snapped
+    # The solver's w is itself only this exact, so even the true multipliers would miss it by as much.
+    allowed_shares = np.array([np.clip(tolerance, 1e-8, 1e-6), 1e-8])
+    allowed = 10 * errors(alpha) + allowed_shares * [np.linalg.norm(normal), team.sum(alpha.sum())]
+    slack = slack * np.minimum(costs, team.max(alpha.max(initial=0.0)))  # in the units of α
+    for caution in _CAUTIONS:
+        rounded = np.where(costs - alpha < -caution * slack, costs, alpha)
+        rounded[alpha < caution * slack] = 0.0
+        _rebalance(rows, rounded, costs, normal)
+        if team.all((errors(rounded) <= allowed).all()):
+            return rounded
     return alpha
 
 
-def _rebalanced(rows: Rows, alpha: np.ndarray, costs: np.ndarray, normal: np.ndarray) -> np.ndarray:
-    """Move the multipliers that are off their bounds, each by its room to move, so that they give w again."""
-    room = np.minimum(alpha, costs - alpha)
-    free = np.flatnonzero(room)
-    on_margin, room = rows.view(free), room[free]
+def _rebalance(rows: Rows, alpha: np.ndarray, costs: np.ndarray, normal: np.ndarray) -> None:
+    """Move the α that are off their bounds, by least squares weighted with their room, so that they give w again."""
+    free = np.flatnonzero((alpha > 0) & (alpha < costs))
+    on_margin, room = rows.view(free), np.minimum(alpha, costs - alpha)[free]
     gram, residual = on_margin.gram(room), np.append(normal, 0.0) - rows.combine(alpha)
 
-    def weighted_least_squares() -> np.ndarray:
-        gram[np.diag_indices_from(gram)] += 1e-10 * (gram.diagonal() + gram[-1, -1]) + (gram.diagonal() == 0)
+    def least_squares() -> np.ndarray:
+        # There are usually fewer such rows than features, so the matrix is singular without a ridge.
+        gram[np.diag_indices_from(gram)] += _RIDGE * (gram.diagonal() + gram[-1, -1]) + (gram.diagonal() == 0)
         return scipy.linalg.cho_solve(scipy.linalg.cho_factor(gram, overwrite_a=True), residual)
 
-    alpha[free] += room * on_margin.dot(rows.team.on_root(weighted_least_squares)).clip(-1, 1)
-    return alpha
+    alpha[free] += room * on_margin.dot(rows.team.on_root(least_squares)).clip(-1, 1)
