@@ -18,8 +18,8 @@ from pmaxf.ipm import all_rows, certificates
 from pmaxf.ipm.loop.mehrotra import Effort
 from pmaxf.ipm.presolve.candidates import presolved_solutions
 from pmaxf.ipm.solution import Solution
-from pmaxf.ipm.working_set import rounds
-from pmaxf.ipm.working_set.subproblems.solver import Request
+from pmaxf.ipm.working_set import draw_sizes, rounds
+from pmaxf.ipm.working_set.subproblems.methods import Request
 from pmaxf.model.checks.optimality import column_cost
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Status
@@ -123,7 +123,7 @@ def _solve(
 
 
 def _uses_working_set(problem: Problem, run: Run) -> bool:
-    return run.settings.working_set and rounds.pays(problem)
+    return run.settings.working_set and draw_sizes.pays(problem)
 
 
 def _by_working_set(
@@ -133,14 +133,14 @@ def _by_working_set(
         if request.explains:
             accuracy = _CHECKED_SHARE * tolerance
             return _on_all_rows(rows, units_of(rows, run), run, request.start, accuracy, certify, may_retry=False)
-        return _solve_subproblem(rows, units_like(rows, units), run, request, tolerance)
+        return _solve_subproblem(rows, units_like(rows, units), run, request)
 
     return rounds.solve_tall(problem, units, run, start, tolerance, solve_subproblem)
 
 
-def _solve_subproblem(problem: Problem, units: Units, run: Run, request: Request, tolerance: float) -> Solution:
+def _solve_subproblem(problem: Problem, units: Units, run: Run, request: Request) -> Solution:
     """An unchecked optimum, or the point at which x began to run away."""
-    effort = Effort(residual=request.residual, gap=_GAP_SHARE * tolerance, gain=request.gain, growth=_MOST_GROWTH)
+    effort = Effort(residual=request.accuracy, gap=request.accuracy, gain=request.gain, growth=_MOST_GROWTH)
     if request.is_rough:
         effort = replace(effort, residual=_ROUGH_TOLERANCE, gap=_ROUGH_TOLERANCE, patience=_ROUGH_PATIENCE)
         effort = replace(effort, objective_error=_ROUGH_SHARE_OF_GAIN * request.gain)

@@ -47,8 +47,18 @@ class Totals(NamedTuple):
         return int(counts[: team.rank].sum()), Totals(int(counts.sum()), int(sums[-1]), norms, nonzeros)
 
     @property
+    def entries_per_row(self) -> float:
+        """Nonzeros, and at least one."""
+        return max(float(self.column_counts.sum()) / max(self.rows, 1), 1.0)
+
+    @property
     def is_sparse_column(self) -> np.ndarray:
         return self.column_counts <= _WELL_FILLED * self.rows
+
+    @property
+    def balancing_scale(self) -> np.ndarray:
+        """The factors under which the nonzeros of every column have the same mean size."""
+        return self.column_fill / np.where(self.column_norms > 0, self.column_norms, 1.0)
 
     @property
     def column_fill(self) -> np.ndarray:
@@ -133,7 +143,7 @@ class Rows:
         """Each row's 1-norm once the nonzeros of every column have the same mean size."""
         if self.column_fill.min() == 1:
             return self.influence
-        return self.dot(self.column_fill / np.where(self.column_norms > 0, self.column_norms, 1.0), absolute=True)
+        return self.dot(self.totals.balancing_scale, absolute=True)
 
     def fill(self, read: Callable[[np.ndarray, int], None]) -> None:
         """Fill a new dense matrix by `read(block, first_row)`, on all threads, taking its totals while in the cache."""
@@ -169,9 +179,9 @@ class Rows:
 
         return out, _total(self._in_parts(part))
 
-    def dot_between(self, start: int, stop: int, x: np.ndarray, absolute: bool = False) -> np.ndarray:
-        """`dot` for a run of the rows, on this thread alone."""
-        out, reading = np.empty(stop - start), kernels.MAGNITUDES if absolute else kernels.VALUES
+    def dot_between(self, start: int, stop: int, x: np.ndarray, squared: bool = False) -> np.ndarray:
+        """`dot`, or `square_dot`, for a run of the rows, on this thread alone."""
+        out, reading = np.empty(stop - start), kernels.SQUARES if squared else kernels.VALUES
         kernels.dot(*self.operands, start, stop, _vector(x), out, reading)
         return out
 

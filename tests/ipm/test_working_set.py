@@ -123,6 +123,29 @@ def test_rows_that_mislead_a_sample(kind):
     assert fast.objective == pytest.approx(plain.objective, rel=1e-8)
 
 
+@pytest.mark.parametrize("noise", [1e-9, 1e-11, 1e-12])
+@pytest.mark.parametrize("outliers", [0.0, 0.3])
+def test_an_exact_fit_that_was_written_with_a_few_digits_less(noise, outliers):
+    rng = np.random.default_rng(0)
+    A = rng.normal(size=(50_000, 12))
+    y = A @ rng.normal(size=12) + rng.normal(size=len(A)) * np.where(rng.random(len(A)) < outliers, 1.0, noise)
+    problem = Problem(A, y, b_upper=y, weight=1.0)
+    result = pmaxf.solve(problem)
+    assert result.status == "optimal" and pmaxf.verify(problem, result) and not iterated_on_all_rows(result)
+
+
+@pytest.mark.parametrize("kind", ["heavy tails", "rare columns"])
+def test_uneven_columns_cost_no_failed_rounds(kind):
+    rng = np.random.default_rng(0)
+    A = rng.standard_cauchy((150_000, 80)) if kind == "heavy tails" else rng.normal(size=(150_000, 80))
+    if kind == "rare columns":
+        A[:, :20] *= rng.random((len(A), 20)) < 20 / len(A)
+    problem = Problem(A, A @ rng.normal(size=80) + rng.normal(size=len(A)) - 0.5, weight=1.0)
+    result = pmaxf.solve(problem)
+    assert result.status == "optimal" and pmaxf.verify(problem, result)
+    assert len(result.history) <= 5 and result.timings["step"]["calls"] <= 40
+
+
 def test_threads_share_a_pass_without_changing_its_draws():
     problem = tall_problem("sorted", m=150_000)
     one, three = (pmaxf.solve(problem, threads=count) for count in (1, 3))

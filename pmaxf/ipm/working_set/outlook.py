@@ -16,23 +16,29 @@ from pmaxf.ipm.working_set.passes.surveyor import Surveyor
 from pmaxf.ipm.working_set.plan import Outlook, Planner
 from pmaxf.model.problem import Problem
 
+# Any vertex of the subproblem has n tied rows, which says nothing of the omitted rows. Only many more than n show a
+# degenerate optimum, at which omitted rows are tied too.
+_TIES_PER_COLUMN, _FEWEST_TIES = 2, 10
+
 
 def look_ahead(
-    problem: Problem, surveyor: Surveyor, planner: Planner, draw: Draw, found: Solution, is_rough: bool
+    problem: Problem, surveyor: Surveyor, planner: Planner, draw: Draw, found: Solution
 ) -> tuple[Anchor, Outlook, float]:
     """The solution as an anchor, the outlook there, and the linearisation error that the sample expects. Collective."""
     team, point, chance = problem.team, surveyor.anchor_at(found.x), draw.chance
     at = point.on(draw.rows)
-    newly_violated = (at.duals != 0).astype(np.float64) - (draw.duals != 0) * draw.uses_tangents
-    sums = np.sum(at.is_tied & (chance < 1)), np.sum(1 / chance[at.is_tied]), np.sum(newly_violated / chance)
+    is_violated, known_violated = (at.duals != 0).astype(np.float64), 0.0
+    if draw.uses_tangents:  # the count at the anchor is exact, so only the change from there is estimated
+        is_violated, known_violated = is_violated - (draw.duals != 0), surveyor.sums.violated
+    sums = np.sum(at.is_tied & (chance < 1)), np.sum(1 / chance[at.is_tied]), np.sum(is_violated / chance)
     sampled_ties, tied, violated = team.sum(np.array(sums)).tolist()
-    violated += surveyor.sums.violated * draw.uses_tangents
+    violated += known_violated
 
-    # Any vertex of the subproblem has n tied rows, which says nothing of the omitted rows. Only many more than n show a
-    # degenerate optimum, at which omitted rows are tied too.
-    many = 2 * problem.n + 10
-    tied = tied if sampled_ties > many or (tied > many and not sampled_ties) else 0.0
-    if samples_ties := sampled_ties > many and planner.would_sample(tied):
+    many = _TIES_PER_COLUMN * problem.n + _FEWEST_TIES
+    is_degenerate = sampled_ties > many if sampled_ties else tied > many
+    tied = tied if is_degenerate else 0.0
+    samples_ties = sampled_ties > many and planner.would_sample(tied)
+    if samples_ties:
         tilt = np.zeros(problem.n)  # for a rough solution, which has no duals to share out
         if found.y is not None:
             # Rows that entered unweighted left the duals of the rows that they represent in the linear cost.
@@ -41,9 +47,6 @@ def look_ahead(
         point = replace(point, tilt=tilt)
         at = point.on(draw.rows)
 
+    # Tied rows that are drawn whole get exact duals, and add no noise.
     flips = draw.expected_flips(at, problem.totals, counts_ties=samples_ties or not tied)
-    if is_rough:  # the point is itself about n/2 drawn rows from the subproblem's optimum
-        flips = float(np.hypot(flips, problem.n / 2 / team.max(float(chance.max(initial=0.0)))))
-    if samples_ties and found.y is None:
-        flips = max(flips, tied)
     return point, team.broadcast(Outlook(flips, violated, tied, samples_ties)), draw.linearisation_error(at)

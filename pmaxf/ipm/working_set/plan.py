@@ -3,7 +3,9 @@
     SAMPLE → APPROACH, or SHARE if very many rows are tied, for a few rounds → CLOSE → the answer
 
 The state follows from one estimate, the flips: how many rows lie between the point and the optimum, and so will change
-sides. A round that fails raises that estimate, and so may lead back from CLOSE.
+sides. A round that makes things worse raises that estimate, and so may lead back from CLOSE.
+
+There is one rule of growth: each round that fails, or hardly lowers the flips, raises the budget of rows by half.
 """
 
 from dataclasses import dataclass, replace
@@ -11,30 +13,32 @@ from enum import Enum, auto
 
 import numpy as np
 
-from pmaxf.ipm.working_set.passes.kernels import PassSums
+from pmaxf.ipm.working_set.draw_sizes import DrawSizes
 from pmaxf.ipm.working_set.passes.reservoirs import Quotas
-from pmaxf.ipm.working_set.subproblems import huber, narrowing
+from pmaxf.ipm.working_set.subproblems import huber
 from pmaxf.model.problem import Problem
-from pmaxf.model.streaming.streamed import SAMPLE_BYTES
 
-_ROWS_PER_COLUMN, _FEWEST_ROWS = 30, 1500  # a round then cuts the flips by at least √(5/30)
-_CHEAP_ROWS = 4000  # up to about this many, an iteration costs mostly its overhead
-_SPARSE_FILL, _MOST_FOR_SPARSE = 0.1, 4  # below this share of nonzeros, up to this many times more rows are drawn
-_LEAST_REDUCTION = 40  # rows are drawn beyond the fewest only up to one in this many, to keep a round far below m·n²
-_LEAST_STREAMED_REDUCTION = 10  # the same where a pass reads from a file
-_ROWS_PER_PASS = 0.004  # the share of the rows on which the interior-point method costs about as much as a pass
-_BAND_PER_FLIP = 13  # a band that reaches 4.5 deviations of the rows' moves to each side, with its thinning edge
-_BAND_PER_COLUMN = 4  # for a point that is already right: the rows at their kinks, and their neighbours
-_WIDEST_BAND = 1.6  # in budgets; a wider one costs more than another round
-_BLOCKING_PER_COLUMN = 8  # omitted rows that changed sides, which may be pinned after a round
-_CHEAP_HARD_ROWS = 200, 600  # the range of a batch of hard rows that costs less than the round it may save
-_FIRST_HARD_PER_COLUMN = 12  # a smaller first sample is often unbounded
-_GROWTH = 1.5  # of the budget, after a failed round
-_HARD_GROWTH = 1.15  # of the hard rows added in a round, for as long as omitted ones are violated
-_VIOLATED_PER_FLIP = 4  # with fewer, the sample may have too few rows to stop a step along the tangents
-_TIE_MARGIN = 1.3  # room in the band for more tied rows than were estimated
+# Growth.
+_GROWTH = 1.5  # of the budget
+_TOO_SLOW = 0.7  # a round that leaves this share of the flips has failed
 _UNDERESTIMATE = 4  # the factor on the estimated flips, after a solution that was worse than the anchor
-_TOO_SLOW = 0.7  # a round that leaves more than this share of the flips has failed
+
+# The band.
+_BAND_PER_FLIP = 13  # a band that reaches 4.5 deviations of the rows' moves to each side, with its thinning edge
+_BAND_PER_COLUMN, _FEWEST_IN_BAND = 4, 100  # for a point that is already right: the tight rows, and their neighbours
+_BAND_PER_SPARSE_COLUMN = 22  # each column's share varies by chance, and one that gets too few is unbounded
+_WIDEST_BAND = 1.6  # in budgets; a wider one costs more than another round
+_TIE_MARGIN = 1.3  # room in the band for more tied rows than were estimated
+
+# The other reservoirs.
+_SPREAD_PER_BAND_ROW, _SPREAD_PER_COLUMN, _FEWEST_SPREAD = 1 / 4, 8, 200  # they bound x if the band is too narrow
+_BLOCKING_PER_COLUMN = 8  # omitted rows that changed sides, which may be pinned after a round
+_VIOLATED_PER_FLIP = 4  # with fewer, the sample may have too few rows to stop a step along the tangents
+_FLAT_SHARE = 1 / 2  # of the budget, which then samples the violated rows themselves
+
+# Tied rows.
+_SPREAD_WHILE_SHARING, _BAND_WHILE_SHARING = 1 / 2, 1 / 4  # in budgets, beside a whole one for the tied rows
+_TIED_PER_FLIP = 4  # so many drawn rows can make up one flip's gradient by moving their duals within their ranges
 _MOST_SHARING_ROUNDS = 12  # after which the tied rows are drawn whole
 
 
@@ -55,8 +59,11 @@ class RoundPlan:
 
     state: State
     quotas: Quotas
-    is_exact: bool
-    """Whether to solve the subproblem in full, with duals. If not, a rough point will do."""
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether to solve the subproblem in full, with duals. If not, a rough point will do."""
+        return self.state in (State.SHARE, State.CLOSE)
 
 
 @dataclass(frozen=True)
@@ -70,111 +77,87 @@ class Outlook:
     are_ties_sampled: bool = False
 
 
-def least_draw(problem: Problem) -> float:
-    return max(_fewest_rows(problem), _ROWS_PER_PASS * problem.m)
-
-
-def _fewest_rows(problem: Problem) -> float:
-    """Very sparse rows cost little beside the n × n factorisation, so more of them are drawn."""
-    fill = problem.entries / max(problem.m, 1) / problem.n
-    for_sparsity = np.clip(np.sqrt(_SPARSE_FILL / max(fill, 1e-9)), 1, _MOST_FOR_SPARSE)
-    return max(_ROWS_PER_COLUMN * problem.n * for_sparsity, _FEWEST_ROWS)
-
-
 class Planner:
-    """Chooses each round's state and size. Each failed round raises the budget of rows by half.
-
-    There are two budgets, since a subproblem that `huber` solves can afford more rows than the interior-point method.
-    """
+    """Chooses each round's state and size."""
 
     def __init__(self, problem: Problem) -> None:
-        self._n, self._growth = problem.n, 1.0
+        self.sizes, self._n = DrawSizes.of(problem), problem.n
+        sparse_columns = int(problem.totals.is_sparse_column.sum())
+        self._for_columns = _BAND_PER_COLUMN * problem.n + _FEWEST_IN_BAND + _BAND_PER_SPARSE_COLUMN * sparse_columns
+        """The rows in the band, however few flips are left."""
         self.is_smoothing = huber.suits(problem)
-        self._for_columns = _BAND_PER_COLUMN * problem.n + 100 + narrowing.rows_for_rare_columns(problem)
-        fewest = _fewest_rows(problem)
-        two_rounds = 5 * np.sqrt(problem.m * problem.n)  # with this many, two rounds leave few enough flips for a band
-        if problem.is_streamed:  # a pass is dear, so draw what memory allows
-            most = min(0.9 * SAMPLE_BYTES / problem.row_bytes, problem.m / _LEAST_STREAMED_REDUCTION, two_rounds)
-            self._for_iterating = self._for_smoothing = max(most, fewest)
-        else:
-            self._for_iterating = max(least_draw(problem), min(_CHEAP_ROWS, problem.m / _LEAST_REDUCTION))
-            self._for_smoothing = max(min(two_rounds, problem.m / _LEAST_REDUCTION), fewest)
-        self.most_rows = problem.m / 2
-        """A larger draw does not pay, or does not fit."""
-        if problem.is_streamed:
-            self.most_rows = min(self.most_rows, max(5 * SAMPLE_BYTES / problem.row_bytes, 5 * fewest))
-        cheap = np.clip(problem.m / _LEAST_REDUCTION, *_CHEAP_HARD_ROWS)
-        self._hard_batch = max(4 * problem.n, cheap, self._for_iterating / (4 if problem.is_streamed else 20))
-        """How many hard rows a round may add."""
-        self._outlook = self._anchors_outlook = Outlook(np.inf, np.inf)
-        self._sharing_rounds, self._has_stalled = 0, False
-        self._soft_rows = float(problem.m)
+        """Whether `huber` is to solve the rough subproblems. It is not tried again once it has failed."""
+        self.soft_rows = float(problem.m)
+        """How many there are; each pass counts them."""
+        self._growth, self._sharing_rounds = 1.0, 0
+        self._at_anchor = self._outlook = Outlook(flips=np.inf, violated=np.inf)
+        """The outlooks at the anchor, and at the latest solution."""
 
     @property
     def budget(self) -> float:
         """How many soft rows a round may draw."""
-        return self._growth * (self._for_smoothing if self.is_smoothing else self._for_iterating)
+        return self._growth * (self.sizes.for_smoothing if self.is_smoothing else self.sizes.for_iterating)
 
-    def first(self, has_start: bool) -> RoundPlan:
-        quotas = Quotas(spread=self.budget, hard=max(2 * self._hard_batch, _FIRST_HARD_PER_COLUMN * self._n))
-        return RoundPlan(State.APPROACH if has_start else State.SAMPLE, quotas, is_exact=False)
+    def grow(self) -> None:
+        self._growth *= _GROWTH
 
     def would_sample(self, tied: float) -> bool:
         """Whether so many tied rows are to be sampled, and not drawn whole."""
         can_share = self._n <= huber.MOST_COLUMNS and self._sharing_rounds < _MOST_SHARING_ROUNDS
-        return can_share and tied > self._growth * self._for_iterating
+        return can_share and tied > self._growth * self.sizes.for_iterating
 
-    def next(self, last: RoundPlan, outlook: Outlook, was_feasible: bool, is_solved: bool) -> RoundPlan:
-        """The plan that follows `last`, whose solution has this outlook. `was_feasible` is for the point before it."""
-        before = self._anchors_outlook = self._outlook
-        self._outlook = outlook
-        self._sharing_rounds += outlook.are_ties_sampled
-        self._has_stalled = False
-        if not is_solved or (last.state == State.CLOSE and last.is_exact):
-            # The estimate of the flips must not fall. A stalled subproblem flips few rows because it has hardly moved,
-            # and after an exact one another round runs only if the band proves too narrow.
-            self._outlook = replace(outlook, flips=max(outlook.flips, before.flips if before.flips < np.inf else 0.0))
-        elif was_feasible and outlook.flips > max(_TOO_SLOW * before.flips, self._n) and not outlook.tied:
-            self._has_stalled = True  # perhaps on tied rows, which only an exact solution shows
-            self.note_failure()
-        self.is_smoothing &= not outlook.are_ties_sampled
+    def first(self, has_start: bool) -> RoundPlan:
+        quotas = Quotas(spread=self.budget, hard=self.sizes.first_hard)
+        return RoundPlan(State.APPROACH if has_start else State.SAMPLE, quotas)
+
+    def next(self, outlook: Outlook, expects_progress: bool) -> RoundPlan:
+        """The plan that follows a solution with this outlook.
+
+        The flips should fall in each round, unless hard rows are still joining, which moves the optimum.
+        """
+        self._at_anchor, self._outlook = self._outlook, outlook
+        if outlook.are_ties_sampled:
+            self._sharing_rounds += 1
+            self.is_smoothing = False  # sharing needs duals
+        if expects_progress and outlook.flips >= _TOO_SLOW * self._at_anchor.flips:
+            self.grow()
         return self.current()
 
     def retry(self) -> RoundPlan:
         """The plan for another round at the anchor, when the last solution was worse than it."""
-        self._outlook = replace(self._anchors_outlook, flips=_UNDERESTIMATE * self._anchors_outlook.flips)
+        self._outlook = replace(self._at_anchor, flips=_UNDERESTIMATE * self._at_anchor.flips)
         return self.current()
-
-    def note_failure(self) -> None:
-        self.is_smoothing &= self._growth == 1  # once may be chance; twice, and smoothing may be the cause
-        self._growth *= _GROWTH
-
-    def note_pass(self, sums: PassSums) -> None:
-        """Take in what a pass has counted."""
-        self._soft_rows = sums.soft
-        self._hard_batch *= _HARD_GROWTH if sums.hard_missed else 1.0
 
     def current(self) -> RoundPlan:
         """The plan for the latest outlook."""
-        n, outlook, budget = self._n, self._outlook, self.budget
-        always = {"hard": self._hard_batch, "blocking": _BLOCKING_PER_COLUMN * n}
-        if self._soft_rows <= self._growth * self._for_iterating:
-            every = self._soft_rows + 1  # the soft rows are so few that all are drawn
-            return RoundPlan(State.CLOSE, Quotas(every, flat=every * outlook.are_ties_sampled, **always), is_exact=True)
-        # With few columns, the length of the error varies more about its estimate.
-        for_flips = _BAND_PER_FLIP * (1 + 2 / np.sqrt(n)) * outlook.flips
+        if self.soft_rows <= self._growth * self.sizes.for_iterating:
+            state, quotas = State.CLOSE, self._for_all_soft_rows()
+        elif self._outlook.are_ties_sampled:
+            state, quotas = self._for_sampled_ties()
+        else:
+            state, quotas = self._for_flips()
+        return RoundPlan(state, quotas._replace(hard=self.sizes.hard_batch, blocking=_BLOCKING_PER_COLUMN * self._n))
+
+    def _for_all_soft_rows(self) -> Quotas:
+        every = self.soft_rows + 1
+        return Quotas(spread=every, flat=every if self._outlook.are_ties_sampled else 0.0)
+
+    def _for_sampled_ties(self) -> tuple[State, Quotas]:
+        budget = self.budget
+        quotas = Quotas(spread=_SPREAD_WHILE_SHARING * budget, band=_BAND_WHILE_SHARING * budget, flat=budget)
+        return State.CLOSE if _TIED_PER_FLIP * self._outlook.flips <= budget else State.SHARE, quotas
+
+    def _for_flips(self) -> tuple[State, Quotas]:
+        """CLOSE if a band can hold all the rows that may flip, and otherwise APPROACH."""
+        outlook, budget = self._outlook, self.budget
+        for_flips, for_ties = _BAND_PER_FLIP * outlook.flips, _TIE_MARGIN * outlook.tied
+        # If many of the violated rows are expected to flip, as in a nearly feasible system, their tangents at the
+        # anchor are a poor model of the cost at the optimum.
+        has_few_violated = outlook.violated < _VIOLATED_PER_FLIP * outlook.flips + self._n
+        flat = _FLAT_SHARE * budget if has_few_violated else 0.0
+        if for_flips > _WIDEST_BAND * budget and for_ties <= budget:
+            return State.APPROACH, Quotas(spread=budget - flat, band=for_ties, flat=flat)
         for_columns = self._growth * self._for_columns
-        if outlook.are_ties_sampled:
-            state = State.CLOSE if for_flips <= budget else State.SHARE
-            return RoundPlan(state, Quotas(budget / 2, budget / 4, budget, **always), is_exact=True)
-        band, ties = for_flips + for_columns, _TIE_MARGIN * outlook.tied
-        # If many violated rows are expected to flip, as in a nearly feasible system, their tangents at the anchor are a
-        # poor model of the cost at the optimum. Half of the budget then samples the violated rows themselves.
-        flat = budget / 2 if outlook.violated < _VIOLATED_PER_FLIP * outlook.flips + n else 0.0
-        if band > (widest := _WIDEST_BAND * budget + for_columns) and ties <= budget:
-            return RoundPlan(State.APPROACH, Quotas(budget - flat, ties, flat, **always), is_exact=self._has_stalled)
-        band = min(band, widest) + ties
-        # The spread rows keep the subproblem bounded if the band is too narrow. After smoothing they cost little.
-        spread = max(band / 4, budget / 3 if self.is_smoothing else 8 * n + 200)
-        quotas = Quotas(spread, band, flat, **always, band_for_columns=for_columns)
-        return RoundPlan(State.CLOSE, quotas, is_exact=True)
+        band = min(for_flips, _WIDEST_BAND * budget) + for_columns + for_ties
+        spread = max(_SPREAD_PER_BAND_ROW * band, _SPREAD_PER_COLUMN * self._n + _FEWEST_SPREAD)
+        return State.CLOSE, Quotas(spread=spread, band=band, flat=flat, band_for_columns=for_columns)

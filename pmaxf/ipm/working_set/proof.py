@@ -1,4 +1,9 @@
-"""Test a subproblem's solution as an answer for all rows, from what the pass at that point has already added up."""
+"""Test a subproblem's solution as an answer for all rows, from what the pass at that point has already added up.
+
+The test is that of `model.checks.optimality`. The drawn rows have the subproblem's duals, and every other row keeps the
+dual that it had at the anchor. That dual is still right unless the row has changed sides, and the pass has summed what
+such rows add to the duality gap. So the proof needs no pass of its own.
+"""
 
 from dataclasses import replace
 
@@ -49,19 +54,18 @@ class AnswerCheck:
         return Solution(Status.OPTIMAL, x, y, np.zeros(len(x)))
 
     def optimal(self, found: Solution, draw: Draw, omitted_gradient: np.ndarray, survey: Survey) -> Solution | None:
-        """The test of `model.checks.optimality`, with the subproblem's duals for the drawn rows and the anchor's for
-        the omitted ones, whose Aᵀy is `omitted_gradient`. Their part of the duality gap is their linearisation error.
-        """
+        """`omitted_gradient` is Aᵀy for the anchor's duals on the rows that the subproblem left out."""
         if found.y is None or found.z is None or survey.sums.hard_missed:
             return None
-        problem, anchor, x, y = self._problem, self._surveyor.anchor, found.x, draw.own_duals(found.y)
+        problem, anchor = self._problem, self._surveyor.anchor
+        x, y = found.x, draw.own_duals(found.y)
         (rows,), (pilot,) = draw.rows.blocks(), self._surveyor.pilot.blocks()
         tally, activity = optimality.Tally(problem, self._units, x, found.z), rows.rows.dot(x)
         tally.add(rows, activity, y)
         pilot_duals = np.zeros(pilot.m) if anchor is None else anchor.on(pilot).duals
         combined = omitted_gradient * problem.team.is_root  # the tally sums over ranks, so only one may add it
-        times, own = (problem.m - draw.rows.m) / max(self._surveyor.pilot.m, 1), survey.own_sums
-        tally.add_others(pilot, pilot_duals, times, own.cost, own.omitted_error, combined)
+        times = (problem.m - draw.rows.m) / max(self._surveyor.pilot.m, 1)
+        tally.add_others(pilot, pilot_duals, times, survey.own_sums.cost, survey.own_sums.omitted_error, combined)
         tally.close(has_duals=True)
         if not (errors := tally.errors(self._tolerance)).worst <= self._tolerance:
             return None
@@ -79,21 +83,23 @@ class AnswerCheck:
         )
 
     def _duals(self, draw: Draw, y: np.ndarray, anchor: Anchor | None, survey: Survey) -> ByRow:
-        numbers, kept = draw.numbers, survey.old_duals
+        numbers, kept = draw.numbers, survey.kept  # the rule outlives the draw and the survey, and must not hold them
 
         def on(block: Problem) -> np.ndarray:
-            others = kept if len(kept) else np.zeros(block.m) if anchor is None else anchor.on(block).duals
+            if kept is not None:
+                others = kept.old_duals
+            else:
+                others = np.zeros(block.m) if anchor is None else anchor.on(block).duals
             return scattered(numbers, y, block, into=others)
 
         return self._problem.by_row(on)
 
     def _violated(self, draw: Draw, listed: np.ndarray, x: np.ndarray, survey: Survey) -> ByRow:
         """No row but the drawn ones is near its limit, so for the others the sign of the shortfall decides."""
-        numbers, kept = draw.numbers, survey.is_violated
+        numbers, kept = draw.numbers, survey.kept
 
         def on(block: Problem) -> np.ndarray:
-            return scattered(
-                numbers, listed, block, into=kept if len(kept) else shortfall(block, block.rows.dot(x)) > 0
-            )
+            others = shortfall(block, block.rows.dot(x)) > 0 if kept is None else kept.is_violated
+            return scattered(numbers, listed, block, into=others)
 
         return self._problem.by_row(on, int(survey.own_sums.omitted_violated + listed.sum()))

@@ -18,6 +18,7 @@ from pmaxf.ipm.working_set.subproblems.huber import newton_direction
 from pmaxf.model.problem import Problem
 from pmaxf.rows.matrix import Rows
 
+_NEW_TIES_PER_COLUMN = 2  # more than these are a part of the many, which a sample serves
 _MOST_STEPS = 12
 _SETTLED = 1e-3  # of a row's range of duals: the mean change at which Newton's method stops
 _LEAST_CURVATURE = 1e-2  # a floor on the logistic's slope, which keeps a step finite where the duals reach their ends
@@ -50,4 +51,4 @@ def newly_tied(rows: Problem, old: Anchor | None, new: Anchor) -> np.ndarray | b
     if old is None or old.tilt is None or new.tilt is None:
         return False
     is_new = new.on(rows).is_tied & ~old.on(rows).is_tied
-    return is_new if rows.team.sum(int(is_new.sum())) <= 2 * rows.n else False
+    return is_new if rows.team.sum(int(is_new.sum())) <= _NEW_TIES_PER_COLUMN * rows.n else False

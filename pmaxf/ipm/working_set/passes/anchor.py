@@ -20,8 +20,8 @@ class Anchor:
     """
 
     x: np.ndarray
-    unit: np.ndarray
-    """The natural unit of each column. A row's size is |a|·unit."""
+    size_scale: np.ndarray
+    """A row's size is its 2-norm, once the columns are multiplied by this."""
     tie: float
     hard_tie: float
     """A hard row that misses by no more than this many sizes holds."""
@@ -33,7 +33,7 @@ class Anchor:
     def products(self, rows: Rows, start: int, stop: int, other: Anchor, out: np.ndarray) -> np.ndarray:
         """Fill three lines for these rows: the activities of the anchors in slots 0 and 1, and the sizes."""
         points = np.array([other.x, self.x] if self.slot else [self.x, other.x])
-        kernels.products(*rows.operands, start, stop, points, self.unit, out)
+        kernels.products(*rows.operands, start, stop, points, self.size_scale, out)
         return out
 
     def shares(self, rows: Rows, start: int, stop: int, size: np.ndarray) -> np.ndarray:

@@ -60,7 +60,8 @@ class Draw:
     @staticmethod
     def evenly(problem: Problem, quotas: Quotas, seed: int) -> Draw | None:
         """A first draw that needs no pass; None if it shows that some rows matter more than others. Collective."""
-        rows, numbers = problem.sample(quotas.spread, 0 if problem.is_streamed else seed)  # the one that is kept ready
+        # A streamed problem keeps the sample of seed 0 in memory.
+        rows, numbers = problem.sample(quotas.spread, 0 if problem.is_streamed else seed)
         team, chance, weight = problem.team, min(quotas.spread / problem.m, 1.0), rows.weights(np.inf)
         is_hard = np.isinf(weight)
         hard, total = team.sum(np.array([is_hard.sum(), weight.sum(where=~is_hard)]))
@@ -69,15 +70,19 @@ class Draw:
         has_fair_weights = total > 0 and hard == 0 and weight.max(initial=0.0) <= _FAIR_WEIGHT * total / rows.m
         if not team.all(has_fair_norms and (has_fair_weights or hard == rows.m)):
             return None
-        if hard:  # all rows are hard. They only cut the region down and estimate no sum, so fewer will do
+        are_all_hard = bool(hard)
+        if are_all_hard:  # they only cut the region down and estimate no sum, so fewer will do
             is_kept = sampling.lots(numbers, seed + 1) < quotas.hard / hard
-            rows, numbers, chance, is_hard = (
-                rows.copy_rows(lambda _: is_kept)[0],
-                numbers[is_kept],
-                1.0,
-                is_hard[is_kept],
-            )
-        return Draw(rows, numbers, np.full(len(numbers), chance), np.zeros(len(numbers)), is_hard, False, bool(hard))
+            rows, numbers = rows.copy_rows(lambda _: is_kept)[0], numbers[is_kept]
+        return Draw(
+            rows,
+            numbers,
+            chance=np.full(len(numbers), 1.0 if are_all_hard else chance),
+            duals=np.zeros(len(numbers)),
+            is_pinned=np.full(len(numbers), are_all_hard),
+            uses_tangents=False,
+            is_whole=are_all_hard,
+        )
 
     def balanced(self, problem: Problem) -> Draw:
         """A first draw with tangents at a guess of the duals, where the linear cost gives one. Collective.
@@ -88,8 +93,9 @@ class Draw:
         """
         if self.is_whole or not problem.c.any():
             return self
-        rows, weight, norms = self.rows.rows, _soft_weights(self.rows) * self.stands_for, problem.column_norms
+        rows, weight, norms = self.rows.rows, soft_weights(self.rows) * self.stands_for, problem.column_norms
         sampled, variance = rows.combine(weight), rows.square_combine(weight**2)
+        # The least-squares multiple is fit / square, with each column measured by its norm.
         per_square = np.divide(1.0, norms**2, out=0 * norms, where=norms > 0)
         fit, square = (problem.c * sampled) @ per_square, (sampled**2 + variance) @ per_square
         if not problem.team.broadcast(abs(fit) > _LOPSIDED * square > 0):
@@ -97,7 +103,7 @@ class Draw:
         mean = problem.team.broadcast(float(np.clip(fit / square, -1.0, 1.0)))
         total = np.zeros(problem.n)
         for block in problem.blocks():
-            total += block.rows.combine_locally(_soft_weights(block))
+            total += block.rows.combine_locally(soft_weights(block))
         return replace(self, mean_dual=mean, cost_shift=mean * (sampled - problem.team.sum(total)))
 
     def subproblem(self, x: np.ndarray | None, omitted_gradient: np.ndarray) -> Problem:
@@ -133,25 +139,30 @@ class Draw:
         Each sampled row whose dual changed adds noise to the gradient. Each column's noise takes some number of average
         rows to cancel by changing sides, and a row with several entries does that for several columns at once.
         """
+        # The standard deviation of each entry of the sample's gradient.
         rows = self.rows
-        change = at.duals - (self.duals if self.uses_tangents else self.mean_dual * _soft_weights(rows))
+        change = at.duals - (self.duals if self.uses_tangents else self.mean_dual * soft_weights(rows))
         noisy = np.flatnonzero((change != 0) & (self.chance < 1) & (counts_ties | ~at.is_tied))
         chance, weight = self.chance[noisy], rows.weights(np.inf)
         sampled = rows.rows.view(noisy)
         noise = np.sqrt(sampled.square_combine((change[noisy] / chance) ** 2 * (1 - chance)))
+
         # jumps / sizes is the mean jump in a row's dual when it changes sides, with rows weighted by their size.
         size = np.where(weight < np.inf, at.size / self.chance, 0.0)
         jump = np.where(size > 0, weight * (1 + (rows.b == rows.b_upper)), 0.0)
         jumps, sizes = rows.team.sum(np.array([jump @ size, size.sum()]))
+
         # Each column's noise, as a multiple of the typical entry of a row that flips. A row flips with a chance in
         # proportion to its entry, so with heavy tails that is far above the mean entry. For a Gaussian the two agree.
         biased = 2 / np.pi * sampled.square_combine(1 / chance) / sampled.combine(1 / chance, absolute=True)
         typical = np.fmax(whole.column_norms / whole.column_counts, biased)
         in_rows = np.divide(noise, typical, out=0 * noise, where=noise > 0)
-        entries_per_row = whole.column_counts.sum() / whole.rows
-        return float(_FLIPS_PER_NOISE * in_rows.sum() * sizes / jumps / np.sqrt(entries_per_row)) if jumps else 0.0
+        if not jumps:
+            return 0.0
+        return float(_FLIPS_PER_NOISE * in_rows.sum() * sizes / jumps / np.sqrt(whole.entries_per_row))
 
 
-def _soft_weights(rows: Problem) -> np.ndarray:
+def soft_weights(rows: Problem) -> np.ndarray:
+    """The rows' weights, with zeros for the hard ones."""
     weight = rows.weights(np.inf)
     return np.where(weight < np.inf, weight, 0.0)

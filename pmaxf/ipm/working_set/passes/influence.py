@@ -1,7 +1,12 @@
-"""How much each row matters to the answer: outsized rows, and rows in directions that few others have, matter more.
+"""Two measures of a row: its size, by which it moves when x does, and its influence, by which it matters to the answer.
 
-Rows are drawn in proportion to it, as in leverage-score sampling. For a sum of violations the right scores are the ℓ1
-Lewis weights, which `Influence` estimates cheaply and refines only when a sample shows the need.
+Outsized rows, and rows in directions that few others have, have more influence. Rows are drawn in proportion to it, as
+in leverage-score sampling. For a sum of violations the right scores are the ℓ1 Lewis weights (Cohen and Peng, 2015),
+
+    w = √(aᵀ G⁻¹ a),   where G = Σ a·aᵀ / w over all rows.
+
+`Influence` first takes G to be diagonal, which notices rare columns. It estimates all of G from drawn rows only if
+they show the need, since every later pass then costs about twice as much.
 """
 
 from __future__ import annotations
@@ -14,90 +19,102 @@ import numpy as np
 from pmaxf.model.problem import Problem
 from pmaxf.parallel.compiled import kernel
 from pmaxf.rows.kernels import entry_at, row_at, span_of
-from pmaxf.rows.matrix import Rows
+from pmaxf.rows.matrix import Rows, Totals
 
-_PROBES = 8  # random directions, whose products with a row estimate its norm in the metric of the inverse Gram matrix
-_MOST_REFINEMENTS, _MOST_REFINED_COLUMNS = 2, 1500  # each refinement costs a Gram matrix of all rows
-_MOST_TESTED_COLUMNS = 100  # beyond this the test costs about a pass, so it waits for a round to fail
-_MISLEADING = 1.3  # the factor on a sample's variance that is worth refining for; the probes' noise alone gives 1.1
-_REFINED_SHARE = 0.9  # not 1, since so few probes underestimate some rows by half
+_PROBES = 8  # random directions, whose products with a row estimate its norm in the metric of G⁻¹
+_MOST_REFINED_COLUMNS = 1500  # for the eigenvectors of G
+_UNDERRATED = 4.0  # the factor on one row's share that is worth refining for; the probes' noise alone gives about 2
 _WEAKEST_DIRECTION = 1e-15  # of the strongest: rounding hides anything weaker
+
+
+def scaled_norms(rows: Rows, scale: np.ndarray) -> np.ndarray:
+    """Each row's 2-norm, once its columns are multiplied by `scale`."""
+    return np.sqrt(rows.square_dot(scale**2))
+
+
+def size_scale(totals: Totals, unit: np.ndarray) -> np.ndarray:
+    """The column scale of a row's size, given the columns' natural units.
+
+    An error in x has a random direction, so it moves a row in proportion to the row's 2-norm. The factor makes the size
+    of a typical row about |a|·unit, which is what tolerances refer to.
+    """
+    return unit * np.sqrt(totals.entries_per_row)
+
+
+def lewis_scale(totals: Totals) -> np.ndarray:
+    """The column scale under which a row's 2-norm is about its Lewis weight, if the columns are uncorrelated.
+
+    The weights add up to n, and those of the k rows in any one column to at least one. So such a row has a weight of
+    about 1/k + n/m, which gives G's diagonal.
+    """
+    norms = totals.column_norms
+    per_column = np.sqrt(1 + len(norms) * totals.column_counts / max(totals.rows, 1))
+    return np.divide(per_column, norms, out=np.zeros(len(norms)), where=norms > 0)
 
 
 @dataclass(frozen=True)
 class Influence:
-    """An estimate of each row's ℓ1 Lewis weight (Cohen and Peng), scaled to have the same total as the rows' sizes.
+    """An estimate of each row's Lewis weight, scaled to have about the same total as the rows' sizes."""
 
-    At first it is the row's 1-norm once every column has the same 1-norm, which notices rare columns.
-    """
-
+    total: float
     column_scale: np.ndarray | None
     """None if the influence is just the size, as it is when every column is well filled."""
-    total: float
     probes: np.ndarray | None = None
-    refinements: int = 0
+    """Once refined: directions whose covariance is G⁻¹."""
 
     @staticmethod
     def of(problem: Problem, unit: np.ndarray) -> Influence:
-        norms = problem.column_norms
-        total = float(norms @ unit)
-        if problem.totals.column_fill.min() == 1:
-            return Influence(None, total)
-        return Influence(
-            np.divide(total / max(int(np.count_nonzero(norms)), 1), norms, out=0 * norms, where=norms > 0), total
-        )
+        total = float(problem.column_norms @ unit)
+        if not problem.totals.is_sparse_column.any():
+            return Influence(total, None)
+        used_columns = max(int(np.count_nonzero(problem.column_norms)), 1)
+        return Influence(total, lewis_scale(problem.totals) * total / used_columns)
 
     @property
     def is_size(self) -> bool:
         return self.probes is None and self.column_scale is None
 
     @property
-    def least_share(self) -> float:
-        """Its least part in the width of the band. Once refined, it tells how far a row moves better than the size."""
-        return 0.0 if self.probes is None else _REFINED_SHARE
+    def is_refined(self) -> bool:
+        return self.probes is not None
 
     def between(self, rows: Rows, start: int, stop: int, size: np.ndarray) -> np.ndarray:
         """The influence of the rows from `start` to `stop`, which have this `size`."""
         if self.probes is not None:
-            return _summed_magnitudes(*rows.operands, start, stop, self.probes)
-        return size if self.column_scale is None else rows.dot_between(start, stop, self.column_scale, absolute=True)
+            return _norms_of_products(*rows.operands, start, stop, self.probes)
+        if self.column_scale is None:
+            return size
+        return np.sqrt(rows.dot_between(start, stop, self.column_scale**2, squared=True))
 
-    def is_misleading(self, sample: Problem, chance: np.ndarray, unit: np.ndarray) -> bool:
-        """Whether refining would change the influence much, to judge by rows drawn with these chances. Collective."""
-        rows, team = sample.rows, sample.team
-        if sample.n > _MOST_TESTED_COLUMNS:
-            return False
-        size = rows.dot(unit, absolute=True)
-        present = size + self.between(rows, 0, len(rows), size)  # as the draws mix them
-        weight = np.where(present > 0, 1 / (present * chance), 0.0)
-        gram = rows.gram(weight)
-        refined = sum(np.abs(rows.dot(probe)) for probe in team.on_root(lambda: _whitened_probes(gram, 0)))
-        squares, total, others = team.sum(np.array([refined**2, refined * present, present**2]) @ weight)
-        # By Cauchy and Schwarz squares·others ≥ total², with equality if the two influences are in proportion.
-        return bool(squares * others > _MISLEADING * total**2)
+    def refined(self, rows: Rows, size: np.ndarray, chance: np.ndarray) -> Influence:
+        """One step of the Lewis iteration, on rows that were drawn with these chances. Collective.
 
-    def refined(self, problem: Problem, unit: np.ndarray) -> Influence:
-        """One step of the Lewis iteration, which notices the rare directions that correlated columns hide.
-
-        It takes a pass. Collective.
+        It notices the rare directions that correlated columns hide. A direction that the drawn rows miss gives a huge
+        influence to the rows that have it, so that the next draw holds them.
         """
-        if self.refinements == _MOST_REFINEMENTS or problem.n > _MOST_REFINED_COLUMNS:
+        if rows.n > _MOST_REFINED_COLUMNS:
             return self
-        gram = np.zeros((problem.n, problem.n))
-        for block in problem.blocks():
-            influence = self.between(block.rows, 0, block.m, block.rows.dot(unit, absolute=True))
-            gram += block.rows.gram_locally(np.where(influence > 0, 1 / influence, 0.0))
-        gram = problem.team.sum(gram)
-        probes = problem.team.on_root(lambda: _whitened_probes(gram, self.refinements))
-        # With the Lewis weights themselves, the magnitudes of a·probe would add up to about √(2n·total/π).
-        probes *= np.sqrt(np.pi * self.total / (2 * problem.n)) / _PROBES
-        return replace(self, probes=probes, refinements=self.refinements + 1)
+        gram = rows.gram(_ratio(1 / chance, self.between(rows, 0, len(rows), size)))
+        probes = rows.team.on_root(lambda: _whitened_probes(gram))
+        # This G is n/total times that of the Lewis weights, and the squares of all the probes' products are added.
+        return replace(self, probes=probes * np.sqrt(self.total / (rows.n * _PROBES)))
+
+    def underrates(self, other: Influence, rows: Rows, size: np.ndarray) -> bool:
+        """Whether the `other` estimate gives one of these rows a far greater share than this one does. Collective."""
+        own, others = (influence.between(rows, 0, len(rows), size) for influence in (self, other))
+        ratios = _ratio(others, own)
+        total, count = rows.team.sum(np.array([ratios.sum(), np.count_nonzero(ratios)]))
+        return rows.team.any(ratios.max(initial=0.0) * count > _UNDERRATED * total)
+
+
+def _ratio(values: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return np.divide(values, others, out=np.zeros(len(values)), where=others > 0)
 
 
 @kernel
-def _summed_magnitudes(block: Any, index: np.ndarray, start: int, stop: int, probes: np.ndarray) -> np.ndarray:
-    """Σ |a·probe| for each row. Four probes share each reading of a row, which is what takes the time."""
-    out = np.zeros(stop - start)
+def _norms_of_products(block: Any, index: np.ndarray, start: int, stop: int, probes: np.ndarray) -> np.ndarray:
+    """√Σ (a·probe)² for each row. Four probes share each reading of a row, which is what takes the time."""
+    squares = np.zeros(stop - start)
     for position in range(start, stop):
         i = row_at(index, position)
         first, last = span_of(block, i)
@@ -109,13 +126,16 @@ def _summed_magnitudes(block: Any, index: np.ndarray, start: int, stop: int, pro
                 s1 += value * probes[p + 1, j]
                 s2 += value * probes[p + 2, j]
                 s3 += value * probes[p + 3, j]
-            out[position - start] += abs(s0) + abs(s1) + abs(s2) + abs(s3)
-    return out
+            squares[position - start] += s0 * s0 + s1 * s1 + s2 * s2 + s3 * s3
+    return np.sqrt(squares)
 
 
-def _whitened_probes(gram: np.ndarray, seed: int) -> np.ndarray:
+def _whitened_probes(gram: np.ndarray) -> np.ndarray:
     """Random directions whose covariance is the inverse of `gram`, as far as rounding lets it be known."""
+    n = len(gram)
     lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
     values, vectors = np.linalg.eigh(gram / lengths / lengths[:, None])
-    noise = np.random.default_rng(seed).standard_normal((_PROBES, len(gram)))
+    # Orthogonal directions give the norm with less noise than independent ones, and exactly if there are n of them.
+    count = max(n, _PROBES)
+    noise = np.linalg.qr(np.random.default_rng(0).standard_normal((count, _PROBES)))[0].T[:, :n] * np.sqrt(count)
     return noise / np.sqrt(np.maximum(values, _WEAKEST_DIRECTION * values[-1])) @ vectors.T / lengths

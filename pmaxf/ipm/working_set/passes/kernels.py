@@ -1,7 +1,8 @@
-"""The compiled arithmetic of `survey`'s pass, on one chunk of rows.
+"""The compiled arithmetic of `scan`, on one chunk of rows.
 
-`_assess` is the rule for one row: its dual at the anchor and at the new point, and its score in each reservoir.
-`add_up` applies it to every row, and `scores_at` again to the few that were drawn.
+`_assess` and `_scores` are the rules for one row: its dual at the anchor and at the new point, and its score in each
+reservoir. `add_up` applies them to every row, and `scores_at` again to the few that were drawn. The rules choose by
+conditional expressions and `&`, and never branch, so that the compiler can take several rows at once.
 """
 
 from typing import Any, NamedTuple
@@ -21,17 +22,19 @@ _FRACTIONS_PER_OCTAVE, _FRACTION_COUNT = 2, 80
 FRACTIONS = 2.0 ** (np.arange(1 - _FRACTION_COUNT, 1) / _FRACTIONS_PER_OCTAVE)
 """The shorter steps that a pass also judges, in rising order."""
 
+_JUST_PAST = 1e-9  # of the step: a tied row may start this far past its limit, and still crosses it
 _TINY = 1e-300
 _VIOLATED_FIRST = 1e150  # more than the score of any hard row that holds
 
 
 # A chunk is one array, with a line for each of these quantities and a column for each row. Lines 0 and 1 are the
-# activities at the two points: the anchor, which is "old", and the "new" one that is being tried.
+# activities at the two points: the anchor, which is "old", and the "new" one that is being tried. A share says how far
+# from its least dual to its greatest a tied row's lies.
 SIZE, INFLUENCE, B, B_UPPER, WEIGHT, OLD_SHARE, NEW_SHARE, PART, CHUNK_LINES = range(2, 11)
 
 
-class Levels(NamedTuple):
-    """The pass's constants. Distances are in units of a row's size."""
+class PassConstants(NamedTuple):
+    """Distances are in units of a row's size. The slot and the ties are those of the two `anchor.Anchor`s."""
 
     new_slot: int
     influence_line: int
@@ -69,16 +72,16 @@ class PassSums(NamedTuple):
     violated: float
     omitted_violated: float
     omitted_close: float
-    """Omitted rows within `Levels.close` of a limit."""
+    """Omitted rows within `PassConstants.close` of a limit."""
     hard_missed: float
     """Omitted hard rows that do not hold."""
 
 
 @kernel
 def products(
-    block: Any, index: np.ndarray, start: int, stop: int, points: np.ndarray, unit: np.ndarray, out: np.ndarray
+    block: Any, index: np.ndarray, start: int, stop: int, points: np.ndarray, scale: np.ndarray, out: np.ndarray
 ) -> None:
-    """The rows times each of two points, and their magnitudes times `unit`, from one reading of the rows."""
+    """The rows times each of two points, and their 2-norms under the column `scale`, from one reading of the rows."""
     x, other = points[0], points[1]
     for position in range(start, stop):
         i = row_at(index, position)
@@ -88,9 +91,12 @@ def products(
             j, value = entry_at(block, i, k)
             at_x += value * x[j]
             at_other += value * other[j]
-            size += abs(value) * unit[j]
+            size += (value * scale[j]) ** 2
         place = uint64(position - start)
         out[0, place], out[1, place], out[SIZE, place] = at_x, at_other, size
+    sizes = out[SIZE]
+    for k in range(uint64(stop - start)):  # a loop of its own vectorises
+        sizes[k] = np.sqrt(sizes[k])
 
 
 @register_jitable(forceinline=True, **OPTIONS)
@@ -114,43 +120,56 @@ def dual_ranges(
 
 
 @register_jitable(forceinline=True, **OPTIONS)
-def _assess(rows: np.ndarray, i: Any, levels: Levels) -> Any:
-    """A row's old and new dual, its shortfall and linearisation error at the new point, and its five scores."""
-    size, influence = rows[SIZE, i], rows[uint64(levels.influence_line), i]
-    b, b_upper, part = rows[B, i], rows[B_UPPER, i], rows[PART, i]
-    activity, old_activity = rows[uint64(levels.new_slot), i], rows[uint64(1 - levels.new_slot), i]
-    weight = rows[WEIGHT, i]
-    is_hard, weight = weight == np.inf, weight if weight < np.inf else 0.0
+def _assess(rows: np.ndarray, i: Any, constants: PassConstants) -> Any:
+    """A row's old and new dual, its shortfall and linearisation error at the new point, and whether it is tied."""
+    size, b, b_upper = rows[SIZE, i], rows[B, i], rows[B_UPPER, i]
+    weight = rows[WEIGHT, i] if rows[WEIGHT, i] < np.inf else 0.0
 
-    # The duals at both points, and by how much the cost at the new one exceeds the tangent from the old.
-    below, above = b - old_activity, old_activity - b_upper
-    low, high = _dual_range(below, above, weight if levels.has_anchor else 0.0, levels.old_tie * size)
+    activity = rows[uint64(1 - constants.new_slot), i]
+    old_weight = weight if constants.has_anchor else 0.0
+    low, high = _dual_range(b - activity, activity - b_upper, old_weight, constants.old_tie * size)
     old = low + (high - low) * rows[OLD_SHARE, i]
-    below, above = b - activity, activity - b_upper
-    low, high = _dual_range(below, above, weight, levels.new_tie * size)
-    new, missing, is_tied = low + (high - low) * rows[NEW_SHARE, i], max(below, above), low != high
-    predicted = old * below if old > 0 else -old * above if old < 0 else 0.0
-    error = weight * max(missing, 0.0) - predicted if (old != new) | is_tied else 0.0
 
-    # The scores of the soft rows, as `reservoirs.Quotas` describes them. The band's falls as the eighth power of the
-    # distance, which makes it nearly a cut-off. Tied rows that are being sampled go to the flat reservoir alone.
-    per_distance = 1 / (max(abs(missing), levels.new_tie * size) + _TINY)
-    scale = max(size, min(influence, levels.mean_size))  # a small row in a weak direction moves as far as any other
-    nearness, importance = scale * per_distance if levels.has_point else 1.0, weight * (size + influence)
-    is_sampled_tie = is_tied & levels.samples_ties
+    activity = rows[uint64(constants.new_slot), i]
+    below, above = b - activity, activity - b_upper
+    low, high = _dual_range(below, above, weight, constants.new_tie * size)
+    new = low + (high - low) * rows[NEW_SHARE, i]
+    missing, is_tied = max(below, above), low != high
+
+    on_tangent = old * below if old > 0 else -old * above if old < 0 else 0.0
+    error = weight * max(missing, 0.0) - on_tangent if (old != new) | is_tied else 0.0
+    return old, new, missing, error, is_tied
+
+
+@register_jitable(forceinline=True, **OPTIONS)
+def _scores(rows: np.ndarray, i: Any, constants: PassConstants, missing: float, error: float, is_tied: bool) -> Any:
+    """A row's score in each of the reservoirs that `reservoirs.Quotas` describes, given what `_assess` has found."""
+    size, influence, part = rows[SIZE, i], rows[uint64(constants.influence_line), i], rows[PART, i]
+    is_hard = rows[WEIGHT, i] == np.inf
+    weight = 0.0 if is_hard else rows[WEIGHT, i]
+
+    # `move` is how far the row moves with x: its size, but a small row in a weak direction moves as far as any other.
+    move = max(size, min(influence, constants.mean_size))
+    per_distance = 1 / (max(abs(missing), constants.new_tie * size) + _TINY)
+    nearness = move * per_distance if constants.has_point else 1.0
+    importance = weight * (size + influence)
+
+    # Soft rows. The band's score falls as the eighth power of the distance, which makes it nearly a cut-off. Tied rows
+    # that are being sampled go to the flat reservoir alone.
+    is_sampled_tie = is_tied & constants.samples_ties
     spread = 0.0 if is_sampled_tie else importance * nearness
-    band = (scale + levels.influence_share * (influence - scale)) * per_distance
+    band = (move + constants.influence_share * (influence - move)) * per_distance
     band = _fourth_power(band * band) if (weight > 0) & (not is_sampled_tie) else 0.0
-    flat = importance if (is_tied if levels.samples_ties else missing > 0) else 0.0
+    flat = importance if (is_tied if constants.samples_ties else missing > 0) else 0.0
+    blocking = error if (part == OMITTED) & (not is_tied) else 0.0
 
     # The hard reservoir takes pinned rows first, then violated hard rows by their violation, then near ones.
     per_size = 1 / (size + _TINY)
-    is_missed = (missing > levels.hard_tie * size) & levels.has_point
+    is_missed = (missing > constants.hard_tie * size) & constants.has_point
     hard = (size + influence) * per_size * _fourth_power(nearness)
     hard = min(_VIOLATED_FIRST * _fourth_power(missing * per_size), 1 / _TINY) if is_missed else hard
     hard = np.inf if part == PINNED else hard if is_hard else 0.0
-    blocking = error if (part == OMITTED) & (not is_tied) else 0.0
-    return old, new, missing, error, (spread, band, flat, hard, blocking)
+    return spread, band, flat, hard, blocking
 
 
 @register_jitable(forceinline=True, **OPTIONS)
@@ -162,7 +181,7 @@ def _fourth_power(value: float) -> float:
 def add_up(
     rows: np.ndarray,
     count: int,
-    levels: Levels,
+    constants: PassConstants,
     first_row: int,
     seed: int,
     rates: np.ndarray,
@@ -178,7 +197,8 @@ def add_up(
     rate = rates[0], rates[1], rates[2], rates[3], rates[4]
     for position in range(count):
         i = uint64(position)
-        old, new, missing, error, score = _assess(rows, i, levels)
+        old, new, missing, error, is_tied = _assess(rows, i, constants)
+        score = _scores(rows, i, constants, missing, error, is_tied)
         size, is_omitted, weight = rows[SIZE, i], rows[PART, i] == OMITTED, rows[WEIGHT, i]
         is_hard, weight = weight == np.inf, weight if weight < np.inf else 0.0
         cost += weight * max(missing, 0.0)
@@ -187,11 +207,12 @@ def add_up(
         total_size += weight * size
         dual_change += abs(new - old) * size
         soft += 1.0 if weight > 0 else 0.0
-        violated += 1.0 if missing > levels.new_tie * size else 0.0
+        violated += 1.0 if missing > constants.new_tie * size else 0.0
         omitted_violated += 1.0 if is_omitted & (missing > 0) else 0.0
-        omitted_close += 1.0 if is_omitted & (abs(missing) < levels.close * size) else 0.0
-        hard_missed += 1.0 if is_omitted & is_hard & (missing > levels.hard_tie * size) else 0.0
-        duals[0, i], duals[1, i], marks[0, i], marks[1, i] = old, new - old, missing > 0, new != old
+        omitted_close += 1.0 if is_omitted & (abs(missing) < constants.close * size) else 0.0
+        hard_missed += 1.0 if is_omitted & is_hard & (missing > constants.hard_tie * size) else 0.0
+        duals[0, i], duals[1, i] = old, new - old
+        marks[0, i], marks[1, i] = missing > 0, new != old
         drawn = lot(first_row + position, seed)
         is_near = (drawn < rate[0] * score[0]) | (drawn < rate[1] * score[1]) | (drawn < rate[2] * score[2])
         marks[2, i] = is_near | (drawn < rate[3] * score[3]) | (drawn < rate[4] * score[4])
@@ -217,19 +238,20 @@ def add_crossings(rows: np.ndarray, new_slot: int, positions: np.ndarray, slopes
         move = rows[new_slot, i] - old
         for limit in (rows[B, i], rows[B_UPPER, i]):
             fraction = (limit - old) / move
-            if -1e-9 < fraction <= 1:  # a tied row may start just past its limit
+            if -_JUST_PAST < fraction <= 1:
                 below_one = int(-_FRACTIONS_PER_OCTAVE * np.log2(max(fraction, _TINY)))
                 slopes[max(_FRACTION_COUNT - 1 - below_one, 0)] += weight * abs(move)
 
 
 @kernel
 def scores_at(
-    rows: np.ndarray, levels: Levels, first_row: int, seed: int, positions: np.ndarray
+    rows: np.ndarray, constants: PassConstants, first_row: int, seed: int, positions: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each of the rows at these positions: its new dual, its lot, and a line of scores."""
     duals, lots, scores = np.empty(len(positions)), np.empty(len(positions)), np.empty((len(positions), 5))
     for place, position in enumerate(positions):
-        _, duals[place], _, _, score = _assess(rows, uint64(position), levels)
+        _, duals[place], missing, error, is_tied = _assess(rows, uint64(position), constants)
+        score = _scores(rows, uint64(position), constants, missing, error, is_tied)
         lots[place] = lot(first_row + position, seed)
         for reservoir in range(5):
             scores[place, reservoir] = score[reservoir]

@@ -1,7 +1,7 @@
 """Draw a given number of rows by their scores, in one pass, with the same outcome on any number of ranks.
 
 This is priority sampling (Duffield, Lund and Thorup). Each row has a *lot*, a uniform random number between 0 and 1
-hashed from its row number, and is drawn if its lot is under a rate times its score. The rate starts infinite and falls
+hashed from its row number, and is drawn if its lot is under a rate times its score. The rate starts high and falls
 as the reservoir fills. Several reservoirs with different scores share the lots, so a row's chance of being drawn is its
 greatest in any of them.
 """
@@ -27,7 +27,7 @@ Piece = dict[str, Any]
 
 
 class Quotas(NamedTuple):
-    """How many rows each reservoir is to hold. `kernels._assess` gives their scores in this order."""
+    """How many rows each reservoir is to hold. `kernels._scores` gives their scores in this order."""
 
     spread: float = 0.0
     """Soft rows at every distance, by weight × size / distance. They keep the subproblem valid far from the anchor."""
@@ -54,17 +54,21 @@ SPREAD, BAND, FLAT, HARD, BLOCKING = range(5)
 class Reservoirs:
     """The candidates of one thread or rank. Its rates are never below those that all ranks will agree on."""
 
-    def __init__(self, quotas: np.ndarray, rates: np.ndarray | None = None) -> None:
-        self.quotas, self.pieces = quotas, list[Piece]()
-        self.rates = np.where(quotas > 0, np.inf, 0.0) if rates is None else rates
-        self._held, self._unjoined, self._room = 0, 0, _OVERFILL * quotas.sum()
+    def __init__(self, quotas: np.ndarray, rates: np.ndarray) -> None:
+        self.quotas, self.rates = quotas, rates
+        self.pieces: list[Piece] = []
+        self._held, self._room = 0, _OVERFILL * quotas.sum()
+        """The rows in the pieces, and how many there may be before the rates are lowered."""
+        self._unjoined = 0
+        """The small pieces at the end."""
 
     def add(self, piece: Piece) -> None:
         self.pieces.append(piece)
         self._held += len(piece["lot"])
         self._unjoined += 1
         if self._unjoined == _PIECES_PER_JOIN:
-            self.pieces[-_PIECES_PER_JOIN:], self._unjoined = [join_row_data(self.pieces[-_PIECES_PER_JOIN:])], 0
+            self.pieces[-_PIECES_PER_JOIN:] = [join_row_data(self.pieces[-_PIECES_PER_JOIN:])]
+            self._unjoined = 0
         if self._held > self._room:
             self.settle(self.histogram())
 
@@ -77,10 +81,10 @@ class Reservoirs:
 
     def settle(self, histogram: np.ndarray) -> None:
         """Lower the rates to the least that fill the reservoirs, by these counts, and drop the rows not drawn."""
-        self.rates = np.minimum(self.rates, _least_rates(histogram, self.quotas))
-        for slot, piece in enumerate(self.pieces):
+        self.rates = np.minimum(self.rates, least_rates(histogram, self.quotas))
+        for place, piece in enumerate(self.pieces):
             if len(drawn := _positions_drawn(piece["lot"], piece["scores"], self.rates)) < len(piece["lot"]):
-                self.pieces[slot] = arrays.take_rows(piece, drawn)
+                self.pieces[place] = arrays.take_rows(piece, drawn)
         self._held = sum(len(piece["lot"]) for piece in self.pieces)
         self._room = max(self._room, _OVERFILL * self._held)
 
@@ -106,7 +110,8 @@ def _count_levels(lots: np.ndarray, scores: np.ndarray, counts: np.ndarray) -> N
 
 
 @kernel
-def _least_rates(counts: np.ndarray, quotas: np.ndarray) -> np.ndarray:
+def least_rates(counts: np.ndarray, quotas: np.ndarray) -> np.ndarray:
+    """The least rates that fill the reservoirs, by a `Reservoirs.histogram`; infinite if there are too few rows."""
     levels = np.zeros(len(quotas), np.int64)
     for reservoir in range(len(quotas)):
         level = total = 0

@@ -9,11 +9,12 @@ import numpy as np
 
 from pmaxf.ipm.working_set.passes import kernels
 from pmaxf.ipm.working_set.passes.anchor import Anchor
-from pmaxf.ipm.working_set.passes.draw import Draw
-from pmaxf.ipm.working_set.passes.influence import Influence
-from pmaxf.ipm.working_set.passes.kernels import Levels, PassSums
+from pmaxf.ipm.working_set.passes.draw import Draw, soft_weights
+from pmaxf.ipm.working_set.passes.influence import Influence, scaled_norms, size_scale
+from pmaxf.ipm.working_set.passes.kernels import PassConstants, PassSums
 from pmaxf.ipm.working_set.passes.reservoirs import Quotas
-from pmaxf.ipm.working_set.passes.survey import Orders, Survey
+from pmaxf.ipm.working_set.passes.scan import KeptRows, Orders
+from pmaxf.ipm.working_set.passes.survey import Survey
 from pmaxf.model.by_row import scattered
 from pmaxf.model.checks import limits, optimality, primal
 from pmaxf.model.checks.violation import shortfall
@@ -24,9 +25,17 @@ _PILOT_ROWS = 2000
 # Each update of the gradient leaves its rounding behind. Updates that total this many times the gradient's own terms
 # leave a tenth of the error that the checks allow; beyond that it is summed afresh.
 _MOST_DUAL_CHANGE = 1e3
+_FEWEST_TERMS = 1e3  # with few violated rows the terms are small, but the checks then allow some absolute error too
 _ROUNDING = 1e-11  # of a typical cost: a smaller entry of the gradient is taken for zero
-_TIE_SHARE = 1e-2  # of the tolerance: the most that tied rows may add to the relative gap
-_TIE_ROUNDINGS = 8  # of what the checks allow a row for rounding: how near an exact solve brings tied rows
+# A tied row may have the wrong dual at either point. That puts a change in the objective in doubt by up to twice its
+# weight times its distance, and as much again is allowed for rounding.
+_DOUBT_PER_TIE = 4
+_MOST_TIE_GROWTH = 10  # a point that has run far away has a wide tie, which must not excuse its loss
+_NEGLIGIBLE_DISTANCE = 1e-2  # of the tolerance times the rows' mean distance from their limits
+_TIED_GAP = 0.3  # of the tolerance: the most that tied rows may add to the relative gap
+_MOST_REVIEWED_COLUMNS = 100  # beyond this a review costs about a pass, so refining waits for a round to fail
+_REFINED_SHARE = 0.9  # of the band's shape: a refined influence tells how far a row moves better than the size does
+_LEWIS_STEPS = 3  # each takes the square root of the factor by which an influence is wrong
 
 
 class Surveyor:
@@ -37,11 +46,14 @@ class Surveyor:
         self.pilot = problem.sample(_PILOT_ROWS)[0]
         """An even sample, for typical sizes."""
         self.influence = Influence.of(problem, units.column)
+        self._size_scale = size_scale(problem.totals, units.column)
+        self._pilot_sizes = scaled_norms(self.pilot.rows, self._size_scale)
         self.anchor: Anchor | None = None
         self.sums = PassSums(*np.zeros(len(PassSums._fields)))
         self.gradient = np.zeros(problem.n)
         """Aᵀy for the anchor's duals."""
         self._dual_change = 0.0
+        """The sum of `PassSums.dual_change` over all moves."""
 
     @property
     def x(self) -> np.ndarray | None:
@@ -53,12 +65,16 @@ class Surveyor:
 
     def anchor_at(self, x: np.ndarray) -> Anchor:
         """Rows count as tied if they are within rounding of a limit, or too near it to show in the duality gap."""
-        unit, pilot = self._units.column, self.pilot
-        distance = np.abs(shortfall(pilot, pilot.rows.dot(x))) / pilot.rows.dot(unit, absolute=True)
-        typical = pilot.team.sum(float(np.fmin(distance, 1.0).sum())) / max(pilot.m, 1)
-        negligible = _TIE_SHARE * self._tolerance * typical
-        rounding = _TIE_ROUNDINGS * limits.ROW_ROUNDING * max(1.0, float(np.abs(x / unit).max()))
-        return Anchor(x, unit, max(rounding, negligible), negligible, slot=1 - self.anchor.slot if self.anchor else 0)
+        pilot, size = self.pilot, self._pilot_sizes
+        missing, importance = shortfall(pilot, pilot.rows.dot(x)), soft_weights(pilot) * size
+        distance = np.fmin(np.abs(missing) / size, 1.0)  # capped, so that no outlier sets the scale
+        sums = np.array([distance.sum(), importance @ (distance * (missing > 0)), importance.sum()])
+        distances, cost, total_importance = pilot.team.sum(sums)
+        mean_distance, mean_violation = distances / max(pilot.m, 1), cost / total_importance if cost else 0.0
+        negligible = self._tolerance * _NEGLIGIBLE_DISTANCE * mean_distance
+        rounding = limits.ROW_ROUNDING * max(1.0, float(np.abs(x / self._units.column).mean()))
+        tie = max(rounding, negligible, self._tolerance * _TIED_GAP * mean_violation)
+        return Anchor(x, self._size_scale, tie, negligible, slot=1 - self.anchor.slot if self.anchor else 0)
 
     def survey(
         self, point: Anchor | None, quotas: Quotas, numbers: np.ndarray, is_pinned: np.ndarray, keeps_rows: bool = False
@@ -67,31 +83,20 @@ class Surveyor:
 
         Without a point, rows are drawn by their size and weight alone.
         """
-        old, new = self.anchor, point or self.anchor_at(np.zeros(self._problem.n))
-        for_columns = float(quotas.band and min(quotas.band_for_columns / quotas.band, 1.0))
-        levels = Levels(
-            new_slot=new.slot,
-            influence_line=kernels.SIZE if self.influence.is_size else kernels.INFLUENCE,
-            old_tie=(old or new).tie,
-            new_tie=new.tie,
-            hard_tie=new.hard_tie,
-            close=primal.close_level(self._units, new.x, self._tolerance),
-            mean_size=self.influence.total / self._problem.m,
-            influence_share=max(self.influence.least_share, for_columns),
-            has_anchor=old is not None,
-            has_point=point is not None,
-            samples_ties=new.tilt is not None,
-        )
-        quotas = quotas._replace(hard=quotas.hard + self._problem.team.sum(int(is_pinned.sum())))
-        parts = np.where(is_pinned, kernels.PINNED, kernels.DRAWN)
+        problem, new = self._problem, point or self.anchor_at(np.zeros(self._problem.n))
         self._seed = (self._seed + 1) % 2**63
-        keeps_rows = keeps_rows and not self._problem.is_streamed
-        return Survey(
-            self._problem, Orders(old, new, levels, self.influence, quotas, self._seed, numbers, parts, keeps_rows)
-        )
+        kept = None
+        if keeps_rows and not problem.is_streamed:
+            kept = KeptRows(np.empty(problem.local_rows), np.empty(problem.local_rows, bool))
+        constants = self._constants(new, quotas, has_point=point is not None)
+        parts = np.where(is_pinned, kernels.PINNED, kernels.DRAWN)
+        orders = Orders(self.anchor, new, constants, self.influence, self._seed, numbers, parts, kept)
+        quotas = quotas._replace(hard=quotas.hard + problem.team.sum(int(is_pinned.sum())))
+        return Survey(problem, self.pilot, orders, quotas)
 
     def move_to(self, point: Anchor, survey: Survey) -> None:
-        self.anchor, self.sums, self.gradient = point, survey.sums, self.gradient + survey.gradient_change
+        self.anchor, self.sums = point, survey.sums
+        self.gradient = self.gradient + survey.gradient_change
         self._dual_change += survey.sums.dual_change
 
     def gradient_without(self, draw: Draw, is_exact: bool) -> np.ndarray:
@@ -100,8 +105,8 @@ class Surveyor:
         Very heavy rows that were violated at an earlier anchor have left their rounding in `gradient`. An exact
         subproblem then gets a fresh sum, which takes a pass.
         """
-        typical = self._units.cost * max(self.sums.violated, _MOST_DUAL_CHANGE)
-        if self.anchor is None or not is_exact or self._dual_change <= _MOST_DUAL_CHANGE * typical:
+        typical_terms = self._units.cost * max(self.sums.violated, _FEWEST_TERMS)
+        if self.anchor is None or not is_exact or self._dual_change <= _MOST_DUAL_CHANGE * typical_terms:
             gradient = self.gradient - draw.rows.rows.combine(draw.duals)
             # In a column whose rows are all drawn only rounding is left, by which a flat direction would seem to fall.
             return np.where(np.abs(gradient) > _ROUNDING * self._units.cost / self._units.column, gradient, 0.0)
@@ -119,7 +124,8 @@ class Surveyor:
         """
         assert self.anchor is not None
         slope, curvature = self._along(point)
-        doubt = 4 * (self.anchor.tie + min(point.tie, 10 * self.anchor.tie)) * self.sums.total_size
+        ties = self.anchor.tie + min(point.tie, _MOST_TIE_GROWTH * self.anchor.tie)
+        doubt = _DOUBT_PER_TIE * ties * self.sums.total_size
         return self._problem.team.broadcast(slope + curvature / 2 + linearisation_error - doubt)
 
     def best_short_of(self, point: Anchor, survey: Survey) -> Anchor:
@@ -135,8 +141,39 @@ class Surveyor:
         assert self.anchor is not None
         return replace(self.anchor, slot=1 - self.anchor.slot)
 
-    def refine_influence(self) -> None:
-        self.influence = self.influence.refined(self._problem, self._units.column)
+    def review_influence(self, draw: Draw) -> None:
+        """Refine the influence if a first draw shows that correlated columns hide rows that matter."""
+        if draw.is_whole or self._problem.n > _MOST_REVIEWED_COLUMNS:
+            return
+        rows = draw.rows.rows
+        size = scaled_norms(rows, self._size_scale)
+        if self.influence.underrates(self.influence.refined(rows, size, draw.chance), rows, size):
+            self.refine_influence(draw)
+
+    def refine_influence(self, draw: Draw) -> None:
+        rows = draw.rows.rows
+        size = scaled_norms(rows, self._size_scale)
+        for _ in range(_LEWIS_STEPS):
+            self.influence = self.influence.refined(rows, size, draw.chance)
+
+    def _constants(self, new: Anchor, quotas: Quotas, has_point: bool) -> PassConstants:
+        problem, influence = self._problem, self.influence
+        for_columns = min(quotas.band_for_columns / quotas.band, 1.0) if quotas.band else 0.0
+        # The checks measure a row by |a|·unit, which is at most this many times its size (Cauchy and Schwarz).
+        most_units_per_size = np.sqrt(problem.n / problem.totals.entries_per_row)
+        return PassConstants(
+            new_slot=new.slot,
+            influence_line=kernels.SIZE if influence.is_size else kernels.INFLUENCE,
+            old_tie=(self.anchor or new).tie,
+            new_tie=new.tie,
+            hard_tie=new.hard_tie,
+            close=most_units_per_size * primal.close_level(self._units, new.x, self._tolerance),
+            mean_size=influence.total / problem.m,
+            influence_share=float(max(for_columns, _REFINED_SHARE if influence.is_refined else 0.0)),
+            has_anchor=self.anchor is not None,
+            has_point=has_point,
+            samples_ties=new.tilt is not None,
+        )
 
     def _along(self, point: Anchor) -> tuple[float, float]:
         """The objective's first and second derivative at the anchor, for the whole step to `point`."""

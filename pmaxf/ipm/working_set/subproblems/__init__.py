@@ -1,4 +1,5 @@
 """Solve the problem that some drawn rows make.
 
-`solver` chooses the method. `huber` finds a rough point cheaply, and `narrowing` makes that exact.
+`methods` chooses how. `huber` finds a rough point cheaply, and `narrowing` makes that exact. `concentrate` moves a
+small subproblem to one rank.
 """

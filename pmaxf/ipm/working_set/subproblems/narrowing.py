@@ -10,48 +10,38 @@ from dataclasses import replace
 import numpy as np
 
 from pmaxf.ipm.solution import Solution
+from pmaxf.ipm.working_set.passes.influence import lewis_scale, scaled_norms
 from pmaxf.model.checks.violation import shortfall
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Status
 from pmaxf.rows.sampling import Distribution
 
 _NEAR_PER_COLUMN, _FEWEST_NEAR = 7, 200  # enough for the n/2 rows that change sides after smoothing
-_NEAR_PER_RARE_COLUMN = 22  # each column's share varies by chance, and one that gets too few is unbounded
-_CHEAP_ROWS = 2500  # iterating on so many costs no more than smoothing does
-_GAIN_SHARE = 1e-2  # the rows that change sides are about a tenth of the near ones, and lie a tenth as far away
+_SPARE_ROWS = 3  # a column is loose unless its near rows can balance its cost with this many of them to spare
+_NEAR_PER_LOOSE_COLUMN = (16, 32, 64)  # tried in turn, for as long as columns stay loose
+_LEAST_REDUCTION = 1.5  # of the rows, for smoothing and narrowing to be quicker than iterating on them all
 _MOST_TRIES = 3
 
 
-def rows_for_rare_columns(problem: Problem) -> int:
-    """How many near rows, shared out by influence, leave no sparse column without some on each side of its optimum."""
-    return _NEAR_PER_RARE_COLUMN * int(np.count_nonzero(problem.totals.is_sparse_column))
+def pays(problem: Problem) -> bool:
+    return problem.m > _LEAST_REDUCTION * _near_count(problem)
 
 
-def is_narrow(problem: Problem) -> bool:
-    """Whether the rows are so few that iterating on them all is as quick."""
-    return problem.m <= max(1.5 * (_near_count(problem) + rows_for_rare_columns(problem)), _CHEAP_ROWS)
-
-
-def solve_near(
-    problem: Problem, x: np.ndarray, iterate: Callable[[Problem, np.ndarray, float], Solution]
-) -> Solution | None:
+def solve_near(problem: Problem, x: np.ndarray, iterate: Callable[[Problem], Solution]) -> Solution | None:
     """The optimum of a problem that has only soft rows, or None. Collective.
 
-    `iterate` takes some rows, a start and the gain to expect. Rows that it moves across a limit join those rows.
+    `iterate` solves the problem of the near rows. Others that it moves across a limit join them, for another try.
     """
-    team, rows, weight, activity = problem.team, problem.rows, problem.weights(np.inf), problem.rows.dot(x)
+    team, rows, weight = problem.team, problem.rows, problem.weights(np.inf)
+    activity = rows.dot(x)
     missing, sides = shortfall(problem, activity), _sides(problem, activity)
-    is_near = np.zeros(len(rows), bool)
-    for size, count in ((rows.balanced_sizes, _near_count(problem)), (rows.influence, rows_for_rare_columns(problem))):
-        if count:
-            is_near |= (distance := np.abs(missing) / size) < Distribution(team, distance).cutoff(count)
-    gain = _GAIN_SHARE * team.sum(float(weight[is_near] @ np.abs(missing[is_near]))) or np.inf
+    is_near = _near_rows(problem, x, np.abs(missing), sides * weight)
     for _ in range(_MOST_TRIES):
         y = np.where(is_near, 0.0, sides * weight)
         tangents = rows.combine(y)
         offset = team.broadcast(problem.offset + tangents @ x) + team.sum(float(np.abs(y) @ np.maximum(missing, 0.0)))
-        near = problem.copy_rows(lambda _, chosen=is_near: chosen)[0]  # type: ignore[misc]
-        found = iterate(near.replace(c=problem.c - tangents, offset=offset), x, gain)
+        near = problem.with_row_data([problem.row_data(np.flatnonzero(is_near))])
+        found = iterate(near.replace(c=problem.c - tangents, offset=offset))
         has_crossed = ~is_near & (_sides(problem, rows.dot(found.x)) != sides)
         crossed = team.sum(int(has_crossed.sum()))
         if found.status == Status.OPTIMAL and found.y is not None and not crossed:
@@ -61,6 +51,38 @@ def solve_near(
             break
         is_near = is_near | has_crossed
     return None
+
+
+def _near_rows(problem: Problem, x: np.ndarray, distance: np.ndarray, duals: np.ndarray) -> np.ndarray:
+    """A mask of the rows nearest to their limits, and of the nearest in each column that those would leave loose."""
+
+    def nearest(column_scale: np.ndarray, count: int) -> np.ndarray:
+        size = scaled_norms(problem.rows, column_scale)
+        in_sizes = np.divide(distance, size, out=np.full(len(size), np.inf), where=size > 0)
+        return in_sizes < Distribution(problem.team, in_sizes).cutoff(count)
+
+    is_near = nearest(problem.totals.balancing_scale, _near_count(problem))
+    for per_column in _NEAR_PER_LOOSE_COLUMN:
+        is_loose = _loose_columns(problem, x, is_near, duals)
+        if not is_loose.any():
+            break
+        is_near |= nearest(lewis_scale(problem.totals) * is_loose, per_column * int(is_loose.sum()))
+    return is_near
+
+
+def _loose_columns(problem: Problem, x: np.ndarray, is_near: np.ndarray, duals: np.ndarray) -> np.ndarray:
+    """The columns along which the problem of the near rows is unbounded, or nearly so.
+
+    At an optimum c + q∘x = Aᵀy. The far rows' duals are fixed, so in each column the near rows must make up the rest,
+    within their ranges. A rare column has too few near rows for that, and so in effect has one with heavy tails.
+    """
+    rows, weight = problem.rows, problem.weights(np.inf)
+    low, high = -weight * np.isfinite(problem.b_upper), weight * np.isfinite(problem.b)
+    middle, half_range = np.where(is_near, (low + high) / 2, duals), is_near * (high - low) / 2
+    needed = np.abs(problem.c + problem.q * x - rows.combine(middle))
+    available = rows.combine(half_range, absolute=True)
+    of_one_row = np.divide(rows.square_combine(half_range**2), available, out=0 * available, where=available > 0)
+    return problem.team.broadcast((available <= needed + _SPARE_ROWS * of_one_row) & (problem.column_norms > 0))
 
 
 def _sides(problem: Problem, activity: np.ndarray) -> np.ndarray:

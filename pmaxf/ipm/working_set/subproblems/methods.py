@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pmaxf.ipm.solution import Solution
-from pmaxf.ipm.working_set.concentrate import on_fewer_ranks
 from pmaxf.ipm.working_set.subproblems import huber, narrowing
+from pmaxf.ipm.working_set.subproblems.concentrate import on_fewer_ranks
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Status
 from pmaxf.model.run import Run
@@ -24,8 +24,8 @@ class Request:
     """Whether a point well within that gain of the optimum will do."""
     explains: bool
     """Whether a stall must be traced to a certificate."""
-    residual: float
-    """The relative primal and dual residual that an exact solution may leave."""
+    accuracy: float
+    """The relative residuals and duality gap that an exact solution may leave."""
 
 
 Iterate = Callable[[Problem, Request], Solution]
@@ -42,7 +42,7 @@ def solve_subproblem(
             return on_fewer_ranks(rows, lambda moved: iterate(moved, asked))
 
     may_smooth = may_smooth and not problem.team.any(np.isinf(problem.weights(np.inf)).any())
-    if not may_smooth or request.explains or (not request.is_rough and narrowing.is_narrow(problem)):
+    if not may_smooth or request.explains or (not request.is_rough and not narrowing.pays(problem)):
         return iterated(problem, request), may_smooth
     with run.phase("smooth"):
         rough = on_fewer_ranks(problem, lambda rows: huber.rough_optimum(rows, request.start))
@@ -50,7 +50,6 @@ def solve_subproblem(
         return iterated(problem, request), False
     if request.is_rough:
         return rough, True
-    exact = narrowing.solve_near(
-        problem, rough.x, lambda rows, x, gain: iterated(rows, replace(request, start=x, gain=gain))
-    )
+    request = replace(request, start=rough.x, gain=np.inf)
+    exact = narrowing.solve_near(problem, rough.x, lambda rows: iterated(rows, request))
     return exact or iterated(problem, request), True
