@@ -1,5 +1,4 @@
 """Solve the problem that some drawn rows make.
 
-`methods` chooses how. `huber` finds a rough point cheaply, and `narrowing` makes that exact. `concentrate` moves a
-small subproblem to one rank.
+`methods` chooses how. `huber` finds a rough point cheaply, and `narrowing` makes that exact.
 """

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pmaxf.ipm.concentrate import on_fewer_ranks
 from pmaxf.ipm.solution import Solution
 from pmaxf.ipm.working_set.subproblems import huber, narrowing
-from pmaxf.ipm.working_set.subproblems.concentrate import on_fewer_ranks
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Status
 from pmaxf.model.run import Run
