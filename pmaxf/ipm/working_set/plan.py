@@ -32,6 +32,7 @@ _TIE_MARGIN = 1.3  # room in the band for more tied rows than were estimated
 
 # The other reservoirs.
 _SPREAD_PER_BAND_ROW, _SPREAD_PER_COLUMN, _FEWEST_SPREAD = 1 / 4, 8, 200  # they bound x if the band is too narrow
+_EVENLY_PER_FLIP = 2.5  # the flips lie mostly among this many times as many nearest rows
 _BLOCKING_PER_COLUMN = 8  # omitted rows that changed sides, which may be pinned after a round
 _VIOLATED_PER_FLIP = 4  # with fewer, the sample may have too few rows to stop a step along the tangents
 _FLAT_SHARE = 1 / 2  # of the budget, which then samples the violated rows themselves
@@ -156,7 +157,8 @@ class Planner:
         has_few_violated = outlook.violated < _VIOLATED_PER_FLIP * outlook.flips + self._n
         flat = _FLAT_SHARE * budget if has_few_violated else 0.0
         if for_flips > _WIDEST_BAND * budget and for_ties <= budget:
-            return State.APPROACH, Quotas(spread=budget - flat, band=for_ties, flat=flat)
+            evenly = _EVENLY_PER_FLIP * outlook.flips
+            return State.APPROACH, Quotas(spread=budget - flat, band=for_ties, flat=flat, evenly=evenly)
         for_columns = self._growth * self._for_columns
         band = min(for_flips, _WIDEST_BAND * budget) + for_columns + for_ties
         spread = max(_SPREAD_PER_BAND_ROW * band, _SPREAD_PER_COLUMN * self._n + _FEWEST_SPREAD)

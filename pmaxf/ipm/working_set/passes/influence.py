@@ -58,17 +58,19 @@ class Influence:
 
     total: float
     column_scale: np.ndarray | None
-    """None if the influence is just the size, as it is when every column is well filled."""
+    """Until it is refined, the influence covers only the sparse columns, since the size serves for the others. This
+    is None if there are none, and the influence is then just the size."""
     probes: np.ndarray | None = None
     """Once refined: directions whose covariance is G⁻¹."""
 
     @staticmethod
     def of(problem: Problem, unit: np.ndarray) -> Influence:
         total = float(problem.column_norms @ unit)
-        if not problem.totals.is_sparse_column.any():
+        is_sparse = problem.totals.is_sparse_column
+        if not is_sparse.any():
             return Influence(total, None)
         used_columns = max(int(np.count_nonzero(problem.column_norms)), 1)
-        return Influence(total, lewis_scale(problem.totals) * total / used_columns)
+        return Influence(total, is_sparse * lewis_scale(problem.totals) * total / used_columns)
 
     @property
     def is_size(self) -> bool:
@@ -94,17 +96,21 @@ class Influence:
         """
         if rows.n > _MOST_REFINED_COLUMNS:
             return self
-        gram = rows.gram(_ratio(1 / chance, self.between(rows, 0, len(rows), size)))
+        gram = rows.gram(_ratio(1 / chance, self._in_all_columns(rows, size)))
         probes = rows.team.on_root(lambda: _whitened_probes(gram))
         # This G is n/total times that of the Lewis weights, and the squares of all the probes' products are added.
         return replace(self, probes=probes * np.sqrt(self.total / (rows.n * _PROBES)))
 
     def underrates(self, other: Influence, rows: Rows, size: np.ndarray) -> bool:
         """Whether the `other` estimate gives one of these rows a far greater share than this one does. Collective."""
-        own, others = (influence.between(rows, 0, len(rows), size) for influence in (self, other))
+        own, others = (influence._in_all_columns(rows, size) for influence in (self, other))
         ratios = _ratio(others, own)
         total, count = rows.team.sum(np.array([ratios.sum(), np.count_nonzero(ratios)]))
         return rows.team.any(ratios.max(initial=0.0) * count > _UNDERRATED * total)
+
+    def _in_all_columns(self, rows: Rows, size: np.ndarray) -> np.ndarray:
+        influence = self.between(rows, 0, len(rows), size)
+        return influence if self.is_refined or self.is_size else np.hypot(influence, size)
 
 
 def _ratio(values: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -45,6 +45,8 @@ class PassConstants(NamedTuple):
     """A hard row that misses by no more than this holds."""
     close: float
     """A row this near its limit may or may not be listed as violated."""
+    even_distance: float
+    """In the spread reservoir, a nearer row counts as being this far away."""
     mean_size: float
     influence_share: float
     """How much of a row's scale in the band comes from its influence."""
@@ -150,15 +152,15 @@ def _scores(rows: np.ndarray, i: Any, constants: PassConstants, missing: float, 
 
     # `move` is how far the row moves with x: its size, but a small row in a weak direction moves as far as any other.
     move = max(size, min(influence, constants.mean_size))
-    per_distance = 1 / (max(abs(missing), constants.new_tie * size) + _TINY)
-    nearness = move * per_distance if constants.has_point else 1.0
+    distance = max(abs(missing), constants.new_tie * size) + _TINY
+    nearness = move / max(distance, constants.even_distance * move) if constants.has_point else 1.0
     importance = weight * (size + influence)
 
     # Soft rows. The band's score falls as the eighth power of the distance, which makes it nearly a cut-off. Tied rows
     # that are being sampled go to the flat reservoir alone.
     is_sampled_tie = is_tied & constants.samples_ties
     spread = 0.0 if is_sampled_tie else importance * nearness
-    band = (move + constants.influence_share * (influence - move)) * per_distance
+    band = (move + constants.influence_share * (influence - move)) / distance
     band = _fourth_power(band * band) if (weight > 0) & (not is_sampled_tie) else 0.0
     flat = importance if (is_tied if constants.samples_ties else missing > 0) else 0.0
     blocking = error if (part == OMITTED) & (not is_tied) else 0.0

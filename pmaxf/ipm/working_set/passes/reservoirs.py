@@ -41,10 +41,12 @@ class Quotas(NamedTuple):
     """Rows that the last subproblem left out and that changed sides, by the cost of that mistake."""
     band_for_columns: float = 0.0
     """No reservoir, but the part of the band that is to be shared equally among the columns, rare ones too."""
+    evenly: float = 0.0
+    """No reservoir, but how many of the nearest rows are about equally likely to flip, and so count as equally near."""
 
     @property
     def sizes(self) -> np.ndarray:
-        return np.array(self[:-1], np.float64)
+        return np.array(self[: BLOCKING + 1], np.float64)
 
 
 SPREAD, BAND, FLAT, HARD, BLOCKING = range(5)

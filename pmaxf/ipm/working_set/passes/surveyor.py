@@ -20,8 +20,10 @@ from pmaxf.model.checks import limits, optimality, primal
 from pmaxf.model.checks.violation import shortfall
 from pmaxf.model.problem import Problem
 from pmaxf.model.units import Units
+from pmaxf.rows.sampling import Distribution
 
 _PILOT_ROWS = 2000
+_FEWEST_COUNTED, _MOST_EVEN_SHARE = 5, 0.5  # of the pilot's rows, for a quantile of their distances
 # Each update of the gradient leaves its rounding behind. Updates that total this many times the gradient's own terms
 # leave a tenth of the error that the checks allow; beyond that it is summed afresh.
 _MOST_DUAL_CHANGE = 1e3
@@ -168,12 +170,22 @@ class Surveyor:
             new_tie=new.tie,
             hard_tie=new.hard_tie,
             close=most_units_per_size * primal.close_level(self._units, new.x, self._tolerance),
+            even_distance=self._distance_within(new.x, quotas.evenly),
             mean_size=influence.total / problem.m,
             influence_share=float(max(for_columns, _REFINED_SHARE if influence.is_refined else 0.0)),
             has_anchor=self.anchor is not None,
             has_point=has_point,
             samples_ties=new.tilt is not None,
         )
+
+    def _distance_within(self, x: np.ndarray, count: float) -> float:
+        """In sizes, the distance from their limits within which about `count` rows lie; zero if too few to tell."""
+        pilot = self.pilot
+        in_pilot = min(count / self._problem.m, _MOST_EVEN_SHARE) * pilot.m
+        if in_pilot < _FEWEST_COUNTED:
+            return 0.0
+        distance = np.abs(shortfall(pilot, pilot.rows.dot(x))) / self._pilot_sizes
+        return Distribution(pilot.team, distance).cutoff(in_pilot)
 
     def _along(self, point: Anchor) -> tuple[float, float]:
         """The objective's first and second derivative at the anchor, for the whole step to `point`."""
