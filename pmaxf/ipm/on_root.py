@@ -8,6 +8,19 @@ import numpy as np
 from pmaxf.ipm.solution import Solution
 from pmaxf.model.problem import Problem
 
+_FLOPS_PER_RANK = 1.5e7  # below this, an iteration's collectives cost more than its arithmetic
+_FLOPS_PER_ENTRY = 100  # roughly, for the products with A and the vector operations of one iteration
+
+
+def on_fewer_ranks(problem: Problem, solve: Callable[[Problem], Solution]) -> Solution:
+    """`solve(problem)`, on the root alone unless the problem can keep every rank busy. Collective."""
+    flops = problem.entries * (_FLOPS_PER_ENTRY + problem.entries / max(problem.m, 1))  # the second is for AᵀDA
+    if flops >= _FLOPS_PER_RANK * problem.team.size:
+        return solve(problem)
+    solution = solve_on_root(problem, solve)
+    assert solution is not None
+    return solution
+
 
 def solve_on_root(problem: Problem, solve: Callable[..., Solution | None], *vectors: np.ndarray) -> Solution | None:
     """`solve(problem, *vectors)` in one process. Each of the `vectors` has an entry for each row. Collective."""

@@ -6,8 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from pmaxf.feasibility.barrier.analytic_centre import Barrier
-from pmaxf.ipm.concentrate import on_fewer_ranks
 from pmaxf.ipm.driver import optimize_once
+from pmaxf.ipm.on_root import on_fewer_ranks
 from pmaxf.model.checks.proofs import CANCELLED
 from pmaxf.model.problem import Problem
 from pmaxf.model.run import Run

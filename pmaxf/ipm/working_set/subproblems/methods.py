@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pmaxf.ipm.concentrate import on_fewer_ranks
+from pmaxf.ipm.on_root import on_fewer_ranks
 from pmaxf.ipm.solution import Solution
 from pmaxf.ipm.working_set.subproblems import huber, narrowing
 from pmaxf.model.problem import Problem
