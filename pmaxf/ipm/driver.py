@@ -30,7 +30,7 @@ from pmaxf.parallel.memory import require_memory
 _ITERATION_BYTES_PER_ROW = 340  # the interior-point method's vectors
 
 # The working set's subproblems. An exact one is solved to a share of the tolerance, since all rows add their own error.
-_CHECKED_SHARE, _GAP_SHARE = 0.3, 0.1
+_CHECKED_SHARE = 0.3
 _ROUGH_TOLERANCE, _ROUGH_PATIENCE = 1e-2, 8
 _ROUGH_SHARE_OF_GAIN = 0.05  # the error that a rough solution may leave in the objective
 _MOST_GROWTH = 1e4  # a subproblem whose x grows by this factor is probably unbounded, and is stopped there
