@@ -79,5 +79,5 @@ def _below_the_best(whole: Problem, stages: Stages, rng: np.random.Generator) ->
         weight = np.r_[whole.weights(1.0), np.inf]
         whole = Problem(stack([whole.A, slope[None]]), **rows, weight=weight, lower=whole.lower, upper=whole.upper)
     simplex = Simplex(Halfspaces(whole, tolerance), x, rng, tolerance)
-    advance(simplex.repair(), np.inf)
+    advance(simplex.satisfy_hard_rows(), np.inf)
     return simplex

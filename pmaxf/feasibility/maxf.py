@@ -81,19 +81,23 @@ def most_feasible(problem: Problem, run: Run, start: np.ndarray | None) -> tuple
     The problem has explicit weights and no objective. The solution has its violated rows and their weight.
     """
     # A resumed run has a start, but needs the elastic LP all the same if it was interrupted during that.
-    needs_elastic = run.state["elastic unfinished"] = start is None or run.state.get("elastic unfinished", False)
+    needs_elastic = start is None or run.state.get("elastic unfinished", False)
+    run.state["elastic unfinished"] = needs_elastic
     x = np.clip(np.zeros(problem.n) if start is None else start, problem.lower, problem.upper)
     search: CondensedSearch | ProvingSearch | None = None
     if run.settings.method != "paper":
         search = CondensedSearch(problem, run, x) if is_too_tall(problem) else ProvingSearch(problem, run, x)
     if search and needs_elastic:
         search.sample()
+
     first = _elastic_optimum(problem, run, start) if needs_elastic else _nearest_allowed(problem, run, x)
     if first.status == Status.INFEASIBLE:
         return _counted(problem, run, first), np.inf
-    origin, bound = _without_residues(problem, run, first.x), run.state.get("lower bound", 0.0)
+    origin = _without_residues(problem, run, first.x)
+    bound = run.state.get("lower bound", 0.0)
     if needs_elastic and not problem.is_streamed:
         bound = max(bound, _certified_bound(problem, run, first))
+
     if search:
         x, bound = search.improve(origin, bound)
     elif problem.is_streamed:
@@ -101,7 +105,9 @@ def most_feasible(problem: Problem, run: Run, start: np.ndarray | None) -> tuple
         x = search.centre_and_gain(origin)
     else:
         x = centre_and_gain(problem, best_multiple(problem, origin), run)
-    x = x if _surely_keeps_hard_rows(problem, run, x) else origin
+    if not _surely_keeps_hard_rows(problem, run, x):
+        x = origin
+
     count = search.count if isinstance(search, CondensedSearch) and x is search.x else None
     solution = _counted(problem, run, Solution(Status.FEASIBLE, x), count)
     if needs_elastic and problem.is_streamed and bound == 0 and solution.objective and not run.should_stop():
@@ -117,17 +123,22 @@ def _counted(problem: Problem, run: Run, solution: Solution, count: Count | None
     return replace(solution, objective=count.weight, violated=violated)
 
 
+def _has_hard_rows(problem: Problem) -> bool:
+    """For rows in memory."""
+    return problem.team.any(np.isinf(problem.weights(1.0)).any())
+
+
 def _surely_keeps_hard_rows(problem: Problem, run: Run, x: np.ndarray) -> bool:
     """The centre of a vast box can be so far out that rounding leaves a hard row in doubt, which `verify` rejects."""
-    if problem.is_streamed or problem.team.all(np.all(problem.weights(1.0) < np.inf)):
+    if problem.is_streamed or not _has_hard_rows(problem):
         return True
     return primal.primal_error(problem, natural_units(problem), x, problem.rows.dot(x)) <= run.settings.tolerance
 
 
 def _elastic_optimum(problem: Problem, run: Run, start: np.ndarray | None) -> Solution:
     # The search relies on the LP for a point that keeps the hard rows, so the LP is cut short only if there are none.
-    is_soft = not problem.is_streamed and problem.team.all(np.all(problem.weights(1.0) < np.inf))
-    share = _ELASTIC_SHARE if is_soft and run.settings.method != "paper" else 1.0
+    may_cut_short = run.settings.method != "paper" and not problem.is_streamed and not _has_hard_rows(problem)
+    share = _ELASTIC_SHARE if may_cut_short else 1.0
     with run.quietly(), time_share(run, share):  # its objective is not the count
         solution = optimize(problem, run, start)
     run.state["elastic unfinished"] = solution.status == Status.INTERRUPTED
@@ -146,11 +157,13 @@ def _nearest_allowed(problem: Problem, run: Run, x: np.ndarray) -> Solution:
 
 def _certified_bound(problem: Problem, run: Run, elastic: Solution) -> float:
     """The least weight among the rows that the elastic LP's duals name, if they prove that those rows conflict."""
-    y, strict = elastic.y, problem.replace(weight=np.inf)
-    if y is None or not proofs.farkas_proof(strict, natural_units(problem), y).holds(run.settings.tolerance):
+    y, all_hard = elastic.y, problem.replace(weight=np.inf)
+    if y is None or not proofs.farkas_proof(all_hard, natural_units(problem), y).holds(run.settings.tolerance):
         return 0.0
-    named = (block.weights(1.0).min(where=block.part_of(y) != 0, initial=np.inf) for block in problem.blocks())
-    least = problem.team.min(float(min(named, default=np.inf)))
+    least = np.inf
+    for block in problem.blocks():
+        least = block.weights(1.0).min(where=block.part_of(y) != 0, initial=least)
+    least = problem.team.min(float(least))
     return least if least < np.inf else 0.0
 
 

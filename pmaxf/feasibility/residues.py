@@ -10,14 +10,14 @@ import numpy as np
 
 from pmaxf.model.problem import Problem
 
-_LEVELS = (1e-12, 1e-10, 1e-7)  # in natural units: from rounding errors to an interior-point method's tolerance
+_RESIDUE_SIZES = (1e-12, 1e-10, 1e-7)  # in natural units: from rounding errors to an interior-point method's tolerance
 
 
 def snapped_points(problem: Problem, x: np.ndarray, unit: np.ndarray) -> Iterator[np.ndarray]:
     """x within its bounds, then with ever larger distances from zero or a bound removed. `unit` is a typical x."""
     point = np.clip(x, problem.lower, problem.upper)
     yield point
-    for level in _LEVELS:
+    for level in _RESIDUE_SIZES:
         before = point
         for value in (0.0, problem.lower, problem.upper):
             point = np.where(np.abs(x - value) < level * unit, value, point)

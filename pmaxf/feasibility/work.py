@@ -1,13 +1,16 @@
-"""The search counts work, not seconds, so that a run can be repeated. A unit is one vectorised multiplication.
+"""Counted work, which the search uses instead of the clock so that a run can be repeated.
 
-A *stage* is a generator that yields the work done since it last yielded, which is where it may be stopped. A negative
-amount is no work: it asks `interleave` to let the other stages run for that long. The numbers in estimates of work,
-here and in the moves, are rough measured costs. They decide only how time is shared.
+The unit is the time of one vectorised multiplication. A long computation is written as a generator, of type `Work`,
+that yields the work done since it last yielded. Each yield is a point at which it may be paused or dropped. A negative
+amount is no work: it asks `interleave` to let the others run for that long.
+
+Every constant named `..._WORK` or `..._CALLS`, here and in the moves, is a roughly measured cost. Such constants decide
+how time is shared and when the search ends, never whether an answer is valid.
 """
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from itertools import count
-from typing import Any, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -21,37 +24,50 @@ T = TypeVar("T")
 Work = Iterator[float]
 Working = Generator[float, None, T]
 """Work that also returns a value."""
-Stage = tuple[Work, float]
-"""Some work, and its share among the stages that run side by side."""
 
 SECOND = 8e9  # roughly, on one core
 CALL = 2e5  # the Python around one compiled call
-_LEAST_STEP = 1e4  # resuming a generator
-# A stage's merit, from 0 to 1, is its part in the recent gains: an exponential moving average with this step.
-_MERIT_STEP = 0.3
-_MERIT_BONUS = 3.0  # its share of the work is multiplied by 1 + this × merit
-_MERIT_FADING = 5.0  # without gains, merit falls by a factor of e while the stage adds a fifth to all the work so far
-_MOST_ANALYSED_ENTRIES = 3e6  # with more, ordering a sparse factorisation only to estimate its cost takes too long
-SLICE = 5e8  # between chances to stop: under a tenth of a second
+SLICE = 5e8  # the most between two chances to stop: under a tenth of a second
+RECORD_SECONDS = 2.0  # the longest that long work goes without a record, which is what a checkpoint saves
+_RESUMING_WORK = 1e4  # of a generator that has nothing to do
+
+# A pass over the rows.
+_ENTRY_WORK = 4.0  # reading an entry from memory, and multiplying by it
+_ROW_WORK = 50.0  # the NumPy operations on one activity
+
+# An iteration of the interior-point method.
+_ITERATION_PASSES = 25
+_ITERATION_COLUMN_WORK = 1500.0
+_CHOLESKY_WORK = 1 / 15  # times n³
+_GRAM_WORK = 1 / 5  # for each pair of entries in a row
+_SPARSE_FLOP_WORK = 2.5
+_SET_UP_ITERATIONS = 5  # what a solve costs besides its iterations
+# The cost of a sparse factorisation is worked out only where it may be the cheaper one, and ordering it is quick.
+_LEAST_SPARSE_COLUMNS = 100
+_MOST_SPARSE_FILL = 1 / 4
+_MOST_SPARSE_ENTRIES = 3e6
 
 
-def log_uniform(rng: np.random.Generator, limits: tuple[float, float], size: int | None = None) -> Any:
-    """Draws between two limits, with every order of magnitude as likely as any other."""
-    return np.exp(rng.uniform(np.log(limits[0]), np.log(limits[1]), size))
+class Shared(NamedTuple):
+    """Work that runs side by side with other work, and its relative share of the total."""
+
+    work: Work
+    share: float
 
 
 def pass_work(problem: Problem) -> float:
     """One product with A, and a few operations on its result. Collective on first use."""
-    return 4.0 * problem.entries + 50.0 * problem.m + 2 * CALL
+    return _ENTRY_WORK * problem.entries + _ROW_WORK * problem.m + 2 * CALL
 
 
-def newton_work(problem: Problem) -> float:
+def iteration_work(problem: Problem) -> float:
     """About one iteration of the interior-point method. Collective."""
-    rows, n = problem.rows, problem.n
-    factor = n**3 / 15 + rows.entries**2 / max(problem.m, 1) / 5
-    if n > 100 and rows.entries < min(_MOST_ANALYSED_ENTRIES, problem.m * n / 4):
-        factor = min(factor, 2.5 * factor_flops(ScaledRows(rows, np.ones(len(rows)), np.ones(n))))
-    return 25 * pass_work(problem) + 1500.0 * n + factor
+    rows, m, n = problem.rows, problem.m, problem.n
+    factor_work = _CHOLESKY_WORK * n**3 + _GRAM_WORK * rows.entries**2 / max(m, 1)
+    if n > _LEAST_SPARSE_COLUMNS and rows.entries < min(_MOST_SPARSE_ENTRIES, _MOST_SPARSE_FILL * m * n):
+        unscaled = ScaledRows(rows, np.ones(len(rows)), np.ones(n))
+        factor_work = min(factor_work, _SPARSE_FLOP_WORK * factor_flops(unscaled))
+    return _ITERATION_PASSES * pass_work(problem) + _ITERATION_COLUMN_WORK * n + factor_work
 
 
 def metered(problem: Problem, run: Run, solve: Callable[[], T]) -> tuple[T, float]:
@@ -59,50 +75,52 @@ def metered(problem: Problem, run: Run, solve: Callable[[], T]) -> tuple[T, floa
     before = run.calls("factor")
     with run.quietly():
         value = solve()
-    return value, (5 + problem.team.max(run.calls("factor") - before)) * newton_work(problem)
+    iterations = problem.team.max(run.calls("factor") - before)
+    return value, (_SET_UP_ITERATIONS + iterations) * iteration_work(problem)
 
 
-def advance(stage: Work, amount: float) -> tuple[float, bool]:
-    """Do about `amount` of a stage's work. Returns the work done and whether the stage has ended.
+def advance(work: Work, amount: float) -> tuple[float, bool]:
+    """Do about `amount` of the work. Returns how much was done, and whether the work has ended.
 
-    Every step counts for something, so that a stage that only idles still returns here.
+    Every step counts for something, so that a generator that only idles still returns here.
     """
     done = 0.0
-    for work in stage:
-        done += max(work, _LEAST_STEP)
+    for step in work:
+        done += max(step, _RESUMING_WORK)
         if done >= amount:
             return done, False
     return done, True
 
 
-def in_step(team: Team, stage: Work) -> Work:
-    """Run each rank's own stage to its end, yielding the same on all ranks. Collective."""
+def in_step(team: Team, work: Work) -> Work:
+    """Do each rank's own work to its end, yielding the same amounts on all ranks. Collective."""
     while True:
-        done, ended = advance(stage, SLICE)
-        done, going = team.max(np.array([done, not ended], np.float64))
-        yield float(done)
-        if not going:
+        done, has_ended = advance(work, SLICE)
+        most_done, is_any_going = team.max(np.array([done, not has_ended], np.float64))
+        yield float(most_done)
+        if not is_any_going:
             return
 
 
-def limited(stage: Work, amount: float) -> Work:
-    """The stage, cut off after about `amount` of work."""
-    for work in stage:
-        yield work
-        if (amount := amount - max(work, _LEAST_STEP)) <= 0:
+def limited(work: Work, amount: float) -> Work:
+    """The work, cut off after about `amount`."""
+    for step in work:
+        yield step
+        amount -= max(step, _RESUMING_WORK)
+        if amount <= 0:
             return
 
 
-def totalled(stage: Working[T]) -> Working[tuple[T, float]]:
-    """The stage's value, and all the work that it did."""
+def totalled(work: Working[T]) -> Working[tuple[T, float]]:
+    """The same work, returning its value and its total amount."""
     total = 0.0
     while True:
         try:
-            work = next(stage)
+            step = next(work)
         except StopIteration as end:
             return end.value, total
-        total += max(work, 0.0)
-        yield work
+        total += max(step, 0.0)
+        yield step
 
 
 def repeated(move: Callable[[int], Work]) -> Work:
@@ -112,22 +130,15 @@ def repeated(move: Callable[[int], Work]) -> Work:
         yield CALL
 
 
-def interleave(stages: Sequence[Stage], weight: Callable[[], float]) -> Work:
-    """Run (stage, share of the work) pairs side by side. Those that lately lowered `weight` get larger shares.
+def interleave(parts: Sequence[Shared]) -> Work:
+    """Run the parts side by side until all have ended, each with its share of the work.
 
-    This is stride scheduling: each stage has a clock that advances by its work over its share, and the one with the
+    This is stride scheduling: each part has a clock that advances by its work over its share, and the one with the
     earliest clock runs next. A negative amount advances the clock without any work.
     """
-    clocks, merits, total = np.zeros(len(stages)), np.zeros(len(stages)), CALL
+    clocks = np.zeros(len(parts))
     while np.isfinite(clocks).any():
         turn = int(clocks.argmin())
-        (stage, share), before = stages[turn], weight()
-        work = next(stage, np.inf)
-        clocks[turn] += abs(work) / (share * (1 + _MERIT_BONUS * merits[turn]))
-        if weight() < before:
-            merits *= 1 - _MERIT_STEP
-            merits[turn] += _MERIT_STEP
-        work = work if 0 < work < np.inf else 0.0
-        total += work
-        merits[turn] *= np.exp(-_MERIT_FADING * work / total)
-        yield work
+        step = next(parts[turn].work, np.inf)
+        clocks[turn] += abs(step) / parts[turn].share
+        yield step if 0 < step < np.inf else 0.0

@@ -46,6 +46,10 @@ class Units:
         """The same units with `row` filled in, for a problem in memory."""
         return replace(self, row=self.on(problem))
 
+    def subset(self, rows: np.ndarray) -> "Units":
+        """The units of `problem.subset(rows)`."""
+        return replace(self, row=self.row[rows])
+
     def of_any_rows(self, problem: Problem) -> np.ndarray:
         """The row units of any rows in memory that have these columns."""
         return _with_empty_rows(problem, problem.rows.dot(self.column, absolute=True))

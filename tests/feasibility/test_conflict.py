@@ -54,7 +54,7 @@ def test_tall_and_badly_scaled():
 
 
 def test_too_many_columns_to_pivot_on(monkeypatch):
-    monkeypatch.setattr(irreducible, "MOST_COLUMNS", 0)
+    monkeypatch.setattr(irreducible, "_MOST_COLUMNS", 0)
     by_row, by_column = chains(2, 8)
     problem = pmaxf.Problem(**by_row, **by_column)
     assert_irreducible(problem, pmaxf.conflict(problem))
@@ -73,7 +73,7 @@ def test_netlib(shared, name):
 @pytest.mark.parametrize("bounds", [{}, {"lower": -3, "upper": 3}])
 @pytest.mark.parametrize("seed", range(3))
 def test_a_large_conflict_is_found_without_pivots(monkeypatch, seed, bounds):
-    monkeypatch.setattr(irreducible, "MOST_COLUMNS", 0)
+    monkeypatch.setattr(irreducible, "_MOST_COLUMNS", 0)
     monkeypatch.setattr(irreducible, "_FEW_ROWS", 0)
     rng = np.random.default_rng(seed)
     A, b = rng.normal(size=(100, 15)) * (rng.random((100, 15)) < 0.6), rng.normal(size=100)

@@ -11,7 +11,7 @@ from pmaxf.feasibility.search import condensed, condensing, driver, own_copy, po
 from pmaxf.feasibility.search.effort import Effort
 from pmaxf.feasibility.search.incumbent import Incumbent
 from pmaxf.feasibility.search.moves.annealing import Annealing
-from pmaxf.feasibility.work import SECOND, advance, interleave, repeated
+from pmaxf.feasibility.work import SECOND, Shared, advance, interleave, repeated
 from pmaxf.model.run import Run, running
 from tests.feasibility.systems import assert_irreducible, chains, labelled, mixed
 from tests.mpi import on_ranks, uneven_share
@@ -172,7 +172,7 @@ def test_work_goes_on_only_while_its_gains_are_worth_it():
 
 
 def test_moves_that_find_nothing_to_do_can_still_be_stopped():
-    idle = interleave([(repeated(lambda _: iter(())), 1.0), (itertools.repeat(-1.0), 1.0)], lambda: 0.0)
+    idle = interleave([Shared(repeated(lambda _: iter(())), 1.0), Shared(itertools.repeat(-1.0), 1.0)])
     assert advance(idle, 1e6)[1] is False
 
 

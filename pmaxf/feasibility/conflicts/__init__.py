@@ -1,1 +1,5 @@
-"""Sets of rows that cannot hold together, and the lower bounds that they give."""
+"""Conflicts, which are sets of rows that cannot hold together, among rows that one rank holds.
+
+`packing` finds one after another, for MaxF's lower bound. `irreducible` finds one from which no row can be left out,
+for `conflict`, with the help of `minimax` where there are many columns.
+"""

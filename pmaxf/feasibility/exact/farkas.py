@@ -15,10 +15,11 @@ from pmaxf.parallel.compiled import inner, kernel
 def keep_proved(G: np.ndarray, sign: np.ndarray, limit: np.ndarray, box: np.ndarray, conflicts: np.ndarray) -> int:
     """Move to the front the conflicts whose rows sign·g·x ≥ limit cannot hold together, and return their number.
 
-    A conflict is its number of rows, followed by the rows. `box` is as in `Covering`.
+    `box` is as in `Covering`.
     """
     width = conflicts.shape[1]
-    matrix, y, proved = np.empty((G.shape[1], width)), np.empty(width), 0
+    matrix, y = np.empty((G.shape[1], width)), np.empty(width)
+    proved = 0
     for c in range(len(conflicts)):
         rows = conflicts[c, 1 : 1 + conflicts[c, 0]]
         for k in range(len(rows)):
@@ -34,7 +35,7 @@ def keep_proved(G: np.ndarray, sign: np.ndarray, limit: np.ndarray, box: np.ndar
 
 @inner
 def _null_vector(matrix: np.ndarray, size: int, y: np.ndarray) -> None:
-    """The y that the first `size` columns cancel under, with its last entry 1, by Gaussian elimination."""
+    """Set y so that the first `size` columns cancel, with its last entry 1, by Gaussian elimination."""
     for k in range(size - 1):
         pivot = k
         for j in range(k + 1, len(matrix)):
@@ -67,14 +68,15 @@ def _contradicts(
             return False
         contradiction += y[k] * limit[rows[k]]
     for j in range(G.shape[1]):
-        left, terms = 0.0, 0.0
+        uncancelled = terms = 0.0
         for k in range(len(rows)):
             term = y[k] * sign[rows[k]] * G[rows[k], j]
-            left, terms = left + term, terms + abs(term)
+            uncancelled += term
+            terms += abs(term)
         lower, upper, reach = box[0, j], box[1, j], box[2, j]
-        contradiction -= len(rows) * EPSILON * terms * reach
-        if abs(left) <= CANCELLED * terms:
-            contradiction -= abs(left) * reach
-        else:
-            contradiction -= left * (upper if left > 0.0 else lower)
+        contradiction -= len(rows) * EPSILON * terms * reach  # the rounding errors of that sum
+        if abs(uncancelled) <= CANCELLED * terms:
+            contradiction -= abs(uncancelled) * reach
+        else:  # only a bound can limit this column; an infinite one fails the check
+            contradiction -= uncancelled * (upper if uncancelled > 0.0 else lower)
     return contradiction > 0.0

@@ -11,6 +11,7 @@ import numpy as np
 from pmaxf.feasibility.exact.node_bound import Packed
 from pmaxf.parallel.team import Team
 
+# Beyond this many nodes, or this many bytes of them, the tree is searched depth first, so that it grows no wider.
 MOST_WAITING = 4000
 _MOST_BYTES = 1e8
 _MOST_TRADED = 64  # by one rank at one meeting
@@ -18,8 +19,11 @@ _MOST_TRADED = 64  # by one rank at one meeting
 
 @dataclass(frozen=True, order=True)
 class Node:
+    """Nodes are ordered by their bounds. The bound and the `inherited` packing are the parent's."""
+
     bound: float
     decisions: np.ndarray = field(compare=False)
+    """`FREE`, `KEPT` or `DROPPED`, for each row."""
     inherited: Packed = field(compare=False, default_factory=Packed.nothing)
 
 
@@ -39,15 +43,18 @@ class Frontier:
 
     def push(self, node: Node) -> None:
         self._diving.append(node)
-        room = min(MOST_WAITING, _MOST_BYTES / (1 + node.decisions.nbytes + node.inherited.conflicts.nbytes))
-        while self._diving and len(self._waiting) < room:
+        node_bytes = 1 + node.decisions.nbytes + node.inherited.conflicts.nbytes
+        while self._diving and len(self._waiting) < min(MOST_WAITING, _MOST_BYTES / node_bytes):
             heapq.heappush(self._waiting, self._diving.pop(0))
 
     def pop(self) -> Node:
         return self._diving.pop() if self._diving else heapq.heappop(self._waiting)
 
     def trade(self, team: Team, turn: int) -> None:
-        """Deal the nodes of least bound out to all ranks, which evens out their number and their worth. Collective."""
+        """Deal the nodes of least bound out to all ranks, which evens out their number and their worth. Collective.
+
+        `turn` counts the meetings, so that a lone node does not always go to the same rank.
+        """
         if team.size == 1:
             return
         hands: list[list[Node]] = [[] for _ in range(team.size)]

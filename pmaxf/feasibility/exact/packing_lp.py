@@ -1,9 +1,10 @@
 """The dual of the covering LP: give each conflict an amount, so that no row carries more than its weight.
 
 Any such packing is a lower bound, whether or not it is optimal. The primal simplex method suits it, as a packing stays
-feasible when a conflict is added and when a row is kept or dropped. The duals are the covering LP's solution.
+feasible when a conflict is added and when a row is kept or dropped. The duals are the covering LP's shares.
 
-A row gets a *slot* in the LP when a conflict first names it. A conflict is its number of rows, followed by the rows.
+A row gets a *slot*, which is a constraint of this LP, when a conflict first names it. The *variables* are numbered c
+for the amount of conflict c, and −1 − s for the unused room in slot s, which is that constraint's slack.
 """
 
 from typing import NamedTuple
@@ -13,32 +14,40 @@ from numba import uint64
 
 from pmaxf.parallel.compiled import inner, kernel
 
-_PIVOT = 1e-7  # a smaller entry of a column may be a rounded zero
-_OVERFILL = 1e-10  # what the ratio test lets a row exceed its weight by, for a larger pivot (Harris 1973)
-_LEAST_GAIN = 1e-4  # for each unit of a conflict that enters
-
-_SLACK_PREFERENCE = 2.0  # freeing a slot shrinks the basis, which makes later pivots cheaper
+_LEAST_PIVOT = 1e-7  # a smaller entry of a column may be a rounded zero
+_OVERFILL = 1e-10  # what the ratio test lets a row exceed its weight by, for a larger pivot (Harris, 1973)
+_LEAST_GAIN = 1e-4  # for each unit of a variable that enters
+_UNCHANGED = 1e-13  # a pivot leaves a line of the inverse as it is if its entry in the pivot's column is this small
 
 SLOTS, CONFLICTS, PIVOTS = range(3)
+"""The entries of `PackingLP.counts`."""
 
 
 class PackingLP(NamedTuple):
     counts: np.ndarray  # the slots and conflicts in use, and the pivots so far
-    conflicts: np.ndarray  # by their slots
-    slot_of: np.ndarray  # −1 for a row without one
-    row_of: np.ndarray
+    conflicts: np.ndarray  # listed by their slots
+    slot_of: np.ndarray  # each row's; −1 for a row without one
+    row_of: np.ndarray  # each slot's
     inverse: np.ndarray  # of the basis, transposed: the line of a slot with room to spare is a unit vector
-    basic: np.ndarray  # a conflict, or −1 − s for the room in slot s
-    values: np.ndarray
-    duals: np.ndarray
+    basic: np.ndarray  # the variable at each position of the basis
+    values: np.ndarray  # of those variables
+    duals: np.ndarray  # of the slots
     column: np.ndarray  # the entering one, times the inverse
 
 
-def empty_lp(rows: int, slots: int, conflicts: int, width: int) -> PackingLP:
-    """With space for so many `slots` and `conflicts`, each of up to `width` − 1 rows."""
-    counts, row_of, basic = (np.zeros(size, np.int64) for size in (3, slots, slots))
-    listed, slot_of = np.zeros((conflicts, width), np.int32), np.full(rows, -1, np.int64)
-    return PackingLP(counts, listed, slot_of, row_of, np.zeros((slots, slots)), basic, *np.zeros((3, slots)))
+def empty_lp(n_rows: int, n_slots: int, n_conflicts: int, width: int) -> PackingLP:
+    """With space for so many slots and conflicts, each of up to `width` − 1 rows."""
+    return PackingLP(
+        counts=np.zeros(3, np.int64),
+        conflicts=np.zeros((n_conflicts, width), np.int32),
+        slot_of=np.full(n_rows, -1, np.int64),
+        row_of=np.zeros(n_slots, np.int64),
+        inverse=np.zeros((n_slots, n_slots)),
+        basic=np.zeros(n_slots, np.int64),
+        values=np.zeros(n_slots),
+        duals=np.zeros(n_slots),
+        column=np.zeros(n_slots),
+    )
 
 
 @kernel
@@ -49,58 +58,65 @@ def pack(
     amounts: np.ndarray,
     enough: float,
     most_pivots: int,
-    cost: np.ndarray,
+    shares: np.ndarray,
 ) -> float:
-    """Add conflicts and pivot until the packing is optimal or over `enough`. Returns its size; `cost` gets the duals.
+    """Add conflicts and pivot until the packing is optimal or over `enough`. Returns its size; `shares` gets the duals.
 
     `room` is a free row's weight, infinite for a kept row and zero for a dropped one. An LP that is empty starts from
-    the packing `amounts`, less its conflicts with a dropped row. Later conflicts come without amounts.
+    the inherited packing `amounts`, less its conflicts with a dropped row. Later conflicts come without amounts.
     """
-    counts, values, total = lp.counts, lp.values, 0.0
-    first, waiting = counts[CONFLICTS], np.empty(len(new))
+    counts, values = lp.counts, lp.values
+    is_inherited = len(amounts) > 0
+
+    # List the conflicts. An inherited amount is first taken from the slots' room, and then pivoted into the basis.
+    first = counts[CONFLICTS]
+    listed_amounts = np.empty(len(new))
     for c in range(len(new)):
-        if _add(lp, room, new[c], len(amounts) > 0):
+        if _add(lp, room, new[c], is_inherited):
             conflict = lp.conflicts[counts[CONFLICTS] - 1]
-            if conflict[0] == 0:
+            if conflict[0] == 0:  # it has no free row, so no point agrees with the node's decisions
                 return np.inf
-            amount = amounts[c] if len(amounts) else 0.0
-            waiting[counts[CONFLICTS] - 1 - first] = amount
+            amount = amounts[c] if is_inherited else 0.0
+            listed_amounts[counts[CONFLICTS] - 1 - first] = amount
             for k in range(1, conflict[0] + 1):
                 values[conflict[k]] -= amount
     for c in range(first, counts[CONFLICTS]):
-        if waiting[c - first] > 0.0:
-            _enter(lp, c, waiting[c - first])
-    for p in range(counts[SLOTS]):
-        total += values[p] if lp.basic[p] >= 0 else 0.0
+        if listed_amounts[c - first] > 0.0:
+            _enter(lp, c, listed_amounts[c - first])
+    size = 0.0
+    for position in range(counts[SLOTS]):
+        size += values[position] if lp.basic[position] >= 0 else 0.0
 
-    # Most conflicts gain nothing, so after pricing them all, only those that did are priced until none of them does.
-    hopeful, hopefuls = np.empty(counts[CONFLICTS], np.int64), 0
+    # Partial pricing: most conflicts gain nothing, so only those that did are priced again, until none of them does.
+    candidates, n_candidates = np.empty(counts[CONFLICTS], np.int64), 0
     for _ in range(most_pivots):
-        if total > enough:
+        if size > enough:
             break
-        entering, most = len(hopeful), _LEAST_GAIN  # no conflict has that number
-        for s in range(counts[SLOTS]):
-            if -_SLACK_PREFERENCE * lp.duals[s] > most:
-                entering, most = -1 - s, -_SLACK_PREFERENCE * lp.duals[s]
-        is_whole = hopefuls == 0
-        if is_whole:
-            hopefuls = len(hopeful)
-            for c in range(hopefuls):
-                hopeful[c] = c
-        listed, hopefuls = hopeful[:hopefuls], 0
-        for c in listed:
+        prices_all = n_candidates == 0
+        if prices_all:
+            n_candidates = len(candidates)
+            for c in range(n_candidates):
+                candidates[c] = c
+        entering, best_gain = len(candidates), _LEAST_GAIN  # no variable has that number
+        for slot in range(counts[SLOTS]):
+            if -lp.duals[slot] > best_gain:
+                entering, best_gain = -1 - slot, -lp.duals[slot]
+        priced = candidates[:n_candidates]
+        n_candidates = 0
+        for c in priced:
             gain = _gain(lp, c)
             if gain > _LEAST_GAIN:
-                hopeful[hopefuls], hopefuls = c, hopefuls + 1
-                if gain > most:
-                    entering, most = c, gain
-        if most > _LEAST_GAIN:
-            total += _enter(lp, entering, 0.0)
-        elif is_whole:
+                candidates[n_candidates] = c
+                n_candidates += 1
+                if gain > best_gain:
+                    entering, best_gain = c, gain
+        if best_gain > _LEAST_GAIN:
+            size += _enter(lp, entering, 0.0)
+        elif prices_all:
             break
-    for s in range(counts[SLOTS]):
-        cost[lp.row_of[s]] = max(lp.duals[s], 0.0)
-    return total
+    for slot in range(counts[SLOTS]):
+        shares[lp.row_of[slot]] = max(lp.duals[slot], 0.0)
+    return size
 
 
 @kernel
@@ -110,10 +126,11 @@ def harvest(lp: PackingLP, room: np.ndarray, most_loss: float, conflicts: np.nda
     Each amount is cut to the room that is left, so the packing is feasible whatever the pivots' rounding errors were.
     Unused conflicts are kept, with no amount, unless they would lose more than `most_loss` for each unit.
     """
-    packed, count = np.zeros(lp.counts[CONFLICTS]), 0
-    for p in range(lp.counts[SLOTS]):
-        if lp.basic[p] >= 0:
-            packed[lp.basic[p]] = max(lp.values[p], 0.0)
+    packed = np.zeros(lp.counts[CONFLICTS])
+    for position in range(lp.counts[SLOTS]):
+        if lp.basic[position] >= 0:
+            packed[lp.basic[position]] = max(lp.values[position], 0.0)
+    count = 0
     for c in range(len(packed)):
         if packed[c] > 0.0 or _gain(lp, c) > -most_loss:
             size, amount = lp.conflicts[c, 0], packed[c]
@@ -123,32 +140,40 @@ def harvest(lp: PackingLP, room: np.ndarray, most_loss: float, conflicts: np.nda
                 amount = min(amount, room[row])
             for k in range(1, size + 1):
                 room[conflicts[count, k]] -= amount
-            amounts[count], count = amount, count + 1
-    for s in range(lp.counts[SLOTS]):
-        lp.slot_of[lp.row_of[s]] = -1
+            amounts[count] = amount
+            count += 1
+    for slot in range(lp.counts[SLOTS]):
+        lp.slot_of[lp.row_of[slot]] = -1
     lp.counts[SLOTS] = lp.counts[CONFLICTS] = 0
     return count
 
 
 @inner
-def _add(lp: PackingLP, room: np.ndarray, rows: np.ndarray, is_inherited: bool) -> bool:
-    """List a conflict by its free rows, unless the LP is full or one of them has since been dropped."""
-    counts, size, unseen = lp.counts, 0, 0
-    for k in range(1, rows[0] + 1):
-        if is_inherited and room[rows[k]] == 0.0:
+def _add(lp: PackingLP, room: np.ndarray, conflict: np.ndarray, is_inherited: bool) -> bool:
+    """List a conflict by its free rows. False if the LP is full, or if a row has been dropped since it was found."""
+    counts = lp.counts
+    n_new_slots = 0
+    for k in range(1, conflict[0] + 1):
+        row = conflict[k]
+        if is_inherited and room[row] == 0.0:
             return False
-        unseen += 0.0 < room[rows[k]] < np.inf and lp.slot_of[rows[k]] < 0
-    if counts[CONFLICTS] == len(lp.conflicts) or counts[SLOTS] + unseen > len(lp.row_of):
+        n_new_slots += 0.0 < room[row] < np.inf and lp.slot_of[row] < 0
+    if counts[CONFLICTS] == len(lp.conflicts) or counts[SLOTS] + n_new_slots > len(lp.row_of):
         return False
-    for k in range(1, rows[0] + 1):
-        row = rows[k]
+    size = 0
+    for k in range(1, conflict[0] + 1):
+        row = conflict[k]
         if 0.0 < room[row] < np.inf:
-            if lp.slot_of[row] < 0:
-                s = counts[SLOTS]
-                for other in range(s):
-                    lp.inverse[s, other] = lp.inverse[other, s] = 0.0
-                lp.inverse[s, s], lp.basic[s], lp.values[s], lp.duals[s] = 1.0, -1 - s, room[row], 0.0
-                lp.slot_of[row], lp.row_of[s], counts[SLOTS] = s, row, s + 1
+            if lp.slot_of[row] < 0:  # a new slot, whose room is basic
+                slot = counts[SLOTS]
+                counts[SLOTS] += 1
+                lp.slot_of[row], lp.row_of[slot] = slot, row
+                for other in range(slot):
+                    lp.inverse[slot, other] = lp.inverse[other, slot] = 0.0
+                lp.inverse[slot, slot] = 1.0
+                lp.basic[slot] = -1 - slot
+                lp.values[slot] = room[row]
+                lp.duals[slot] = 0.0
             size += 1
             lp.conflicts[counts[CONFLICTS], size] = lp.slot_of[row]
     lp.conflicts[counts[CONFLICTS], 0] = size
@@ -157,51 +182,58 @@ def _add(lp: PackingLP, room: np.ndarray, rows: np.ndarray, is_inherited: bool) 
 
 
 @inner
-def _gain(lp: PackingLP, c: int) -> float:
-    """The reduced cost of a conflict, or of a slot's room."""
-    if c < 0:
-        return -lp.duals[-1 - c]
-    gain, conflict = 1.0, lp.conflicts[c]
+def _gain(lp: PackingLP, variable: int) -> float:
+    """The reduced cost: how much the packing grows for each unit of a variable."""
+    if variable < 0:
+        return -lp.duals[-1 - variable]
+    gain, conflict = 1.0, lp.conflicts[variable]
     for k in range(uint64(1), uint64(conflict[0] + 1)):
         gain -= lp.duals[uint64(conflict[k])]
     return gain
 
 
 @inner
-def _enter(lp: PackingLP, c: int, amount: float) -> float:
-    """Move a nonbasic `amount` the way that gains, until it is basic or zero. Returns the gain."""
-    slots, column, values, gain = lp.counts[SLOTS], lp.column, lp.values, _gain(lp, c)
-    way = 1.0 if gain > -_PIVOT else -1.0
-    for p in range(slots):
+def _enter(lp: PackingLP, variable: int, amount: float) -> float:
+    """Move a nonbasic variable from `amount` the way that gains, until it is basic or zero. Returns the gain."""
+    n_slots, column, values = lp.counts[SLOTS], lp.column, lp.values
+    gain = _gain(lp, variable)
+    way = 1.0 if gain > -_LEAST_PIVOT else -1.0
+
+    # How fast each basic variable falls: the sum of the inverse's lines for the variable's slots.
+    for p in range(n_slots):
         column[p] = 0.0
-    for k in range(1 if c < 0 else lp.conflicts[c, 0]):
-        line = lp.inverse[-1 - c if c < 0 else lp.conflicts[c, k + 1]]
-        for p in range(slots):
+    for k in range(1 if variable < 0 else lp.conflicts[variable, 0]):
+        line = lp.inverse[-1 - variable if variable < 0 else lp.conflicts[variable, k + 1]]
+        for p in range(n_slots):
             column[p] += way * line[p]
+
+    # Harris's ratio test: the longest step that overfills little, and then the largest pivot within it.
     longest = np.inf
-    for p in range(slots):
-        if column[p] > _PIVOT and max(values[p], 0.0) + _OVERFILL < longest * column[p]:
+    for p in range(n_slots):
+        if column[p] > _LEAST_PIVOT and max(values[p], 0.0) + _OVERFILL < longest * column[p]:
             longest = (max(values[p], 0.0) + _OVERFILL) / column[p]
-    position, largest = -1, _PIVOT
-    for p in range(slots):
-        if column[p] > largest and values[p] <= longest * column[p]:
-            position, largest = p, column[p]
-    step = max(values[position], 0.0) / largest if position >= 0 else np.inf
-    if way < 0.0 and amount <= step:
+    position, pivot = -1, _LEAST_PIVOT
+    for p in range(n_slots):
+        if column[p] > pivot and values[p] <= longest * column[p]:
+            position, pivot = p, column[p]
+    step = max(values[position], 0.0) / pivot if position >= 0 else np.inf
+    if way < 0.0 and amount <= step:  # the variable reaches zero first, and stays nonbasic
         position, step = -1, amount
     if step == np.inf:
         return 0.0
-    for p in range(slots):
+
+    for p in range(n_slots):
         values[p] -= step * column[p]
     if position >= 0:
-        values[position], lp.basic[position] = amount + way * step, c
-        for s in range(slots):
-            line = lp.inverse[s]
-            if abs(line[position]) > 1e-13:
-                factor = line[position] / largest
-                for p in range(slots):
+        values[position] = amount + way * step
+        lp.basic[position] = variable
+        for slot in range(n_slots):
+            line = lp.inverse[slot]
+            if abs(line[position]) > _UNCHANGED:
+                factor = line[position] / pivot
+                for p in range(n_slots):
                     line[p] -= factor * column[p]
                 line[position] = way * factor
-                lp.duals[s] += gain * way * factor
+                lp.duals[slot] += gain * way * factor
         lp.counts[PIVOTS] += 1
     return gain * way * step

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pmaxf.feasibility.counting import SAME_WEIGHT
+from pmaxf.feasibility.counting import is_at_most
 from pmaxf.feasibility.residues import snapped_points
 from pmaxf.feasibility.work import Work, Working, pass_work, repeated, totalled
 from pmaxf.model.checks.violation import violated_rows, violated_weight
@@ -13,13 +13,19 @@ from pmaxf.model.problem import Problem
 from pmaxf.model.run import Run
 from pmaxf.model.units import Units, natural_units
 
-_HORIZON = 1e10  # in natural units; farther out, the rounding that a row is allowed would pass for satisfying it
-_DISTANT = 1e12  # in natural units; this far out, the simplex method's perturbation is as large as b
+# Sizes of x, in natural units.
+_HORIZON = 1e10  # farther out, the rounding that a row is allowed would pass for satisfying it
+_BEYOND_START = 2  # the horizon is at least this many times as far as any start
+_DISTANT = 1e12  # this far out, the simplex method's perturbation is as large as b
 _SHRUNK = 1e6  # the size to which such a point is scaled down
+
 # Two runs of one good move differ by about this share of the gap to the lower bound, plus this many rows.
-_SCATTER, _SCATTER_ROWS = 0.02, 2
+_SCATTER = 0.02
+_SCATTER_ROWS = 2
 _JUDGED_ATTEMPTS = 4  # a move is as good as the best of its last few
 _LONGEST_PAUSE = 30.0  # after an attempt, as a multiple of its work
+
+_SOLUTION_PASSES = 3  # what it costs to make and count one point from an LP's solution
 
 
 class Incumbent:
@@ -28,15 +34,22 @@ class Incumbent:
     def __init__(self, problem: Problem, run: Run, x: np.ndarray, units: Units | None = None) -> None:
         self.problem, self.run, self.tolerance = problem, run, run.settings.tolerance
         self.units = units or natural_units(problem)
-        self.offer_work = pass_work(problem)
-        self.x, self.violated, self.bound = x, violated_rows(problem, x, self.tolerance), 0.0
+        self.pass_work = pass_work(problem)
+        """What `offer` costs."""
+        self.x = x
+        self.violated = violated_rows(problem, x, self.tolerance)
         self.weight = violated_weight(problem, self.violated)
-        self._is_open = np.isinf(problem.upper - problem.lower)
-        self._horizon = max(_HORIZON, 2 * self._size(x))
+        self.bound = 0.0
+        self._is_unbounded = np.isinf(problem.upper - problem.lower)
+        self._horizon = max(_HORIZON, _BEYOND_START * self._size(x))
 
     @property
     def is_proved(self) -> bool:
-        return self.weight <= self.bound * (1 + SAME_WEIGHT)
+        return is_at_most(self.weight, self.bound)
+
+    def count_rows(self) -> int:
+        """How many the best point violates."""
+        return self.problem.team.sum(int(self.violated.sum()))
 
     def forget(self) -> None:
         """Take the next point offered, however bad."""
@@ -44,36 +57,36 @@ class Incumbent:
 
     def offer(self, x: np.ndarray, activity: np.ndarray | None = None) -> tuple[float, np.ndarray]:
         """Keep x, which is within the bounds, unless it is worse. Returns its weight and its violated rows."""
-        problem = self.problem
-        violated = violated_rows(problem, x, self.tolerance, activity)
-        weight = violated_weight(problem, violated) if self._size(x) <= self._horizon else np.inf
+        violated = violated_rows(self.problem, x, self.tolerance, activity)
+        weight = violated_weight(self.problem, violated) if self._size(x) <= self._horizon else np.inf
         if weight <= self.weight and weight < np.inf:
             self.x, self.violated, self.weight = x, violated, weight
         return weight, violated
 
     def offer_start(self, x: np.ndarray) -> None:
-        """Offer a point that was not found by the search, and so may be as far out as it is."""
-        self._horizon = max(self._horizon, 2 * self._size(x))
+        """Offer a point that no move found. It may be far out, and is kept while no point keeps the hard rows."""
+        self._horizon = max(self._horizon, _BEYOND_START * self._size(x))
         _, violated = self.offer(x)
         if self.weight == np.inf:
             self.x, self.violated = x, violated
 
-    def offer_nearly(self, x: np.ndarray, promised: float) -> Work:
-        """Offer an LP's solution. If its tiny errors make it violate more than the `promised` weight, clear them."""
+    def offer_solution(self, x: np.ndarray, promised: float) -> Work:
+        """Offer an LP's solution. If its residues make it violate more than the `promised` weight, clear them."""
         for point in snapped_points(self.problem, x, self.units.column):
             self.offer(point)
-            yield 3 * self.offer_work
-            if self.weight <= promised * (1 + SAME_WEIGHT):
+            yield _SOLUTION_PASSES * self.pass_work
+            if is_at_most(self.weight, promised):
                 return
 
     def shrink_if_distant(self) -> None:
         """Scale down a best point that is too far out to pivot from, unless that violates more weight."""
-        if (size := float(np.abs(self.x / self.units.column).max())) > _DISTANT:
+        size = float(np.abs(self.x / self.units.column).max())
+        if size > _DISTANT:
             self.offer(np.clip(self.x * _SHRUNK / size, self.problem.lower, self.problem.upper))
 
     def lag(self, weight: float) -> float:
         """How far `weight` is above the best, in units of the scatter between runs. Up to one, that may be chance."""
-        row_weight = self.weight / max(self.problem.team.sum(int(self.violated.sum())), 1)
+        row_weight = self.weight / max(self.count_rows(), 1)
         scatter = _SCATTER * (self.weight - self.bound) + _SCATTER_ROWS * row_weight
         return (weight - self.weight) / scatter if weight > self.weight > 0 else 0.0
 
@@ -89,4 +102,4 @@ class Incumbent:
         return repeated(attempt)
 
     def _size(self, x: np.ndarray) -> float:
-        return float(np.abs(x / self.units.column).max(where=self._is_open, initial=0.0))
+        return float(np.abs(x / self.units.column).max(where=self._is_unbounded, initial=0.0))

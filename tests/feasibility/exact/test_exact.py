@@ -9,6 +9,7 @@ from benchmarks.exact import least_weight
 from benchmarks.search import random_system
 from pmaxf.feasibility.exact import frontier, prover
 from pmaxf.feasibility.exact.tree import Tree
+from pmaxf.feasibility.search import driver
 from pmaxf.feasibility.search.incumbent import Incumbent
 from pmaxf.feasibility.search.portfolio import Portfolio
 from pmaxf.feasibility.work import advance
@@ -132,7 +133,7 @@ def stopped_early(problem):
         return bool(saved)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(prover, "RECORD_SECONDS", 0.0)
+        patch.setattr(driver, "RECORD_SECONDS", 0.0)
         assert pmaxf.maxf(problem, method="exact", callback=stop).status == "interrupted"
     return saved[0]
 

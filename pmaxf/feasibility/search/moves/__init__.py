@@ -2,5 +2,5 @@
 
 `removal` is Chinneck's heuristic. `vertices` runs it, and walks between vertices, on the simplex method; `bands` does
 that on samples of a tall system, and `many_columns` on the interior-point method. `ransac` makes starts that outliers
-cannot capture. `smooth_search` descends on the smoothed count of `smoothing`, and `annealing` moves by coordinates.
+cannot capture. `smoothing` descends on the `smoothed_count`, and `annealing` moves by coordinates.
 """

@@ -1,69 +1,85 @@
-"""Chinneck's removal: solve the elastic LP, give up the rows that cost it most, and repeat until none costs."""
+"""Chinneck's removal heuristic (1996, 2001): solve the elastic LP, give up the rows that cost it most, and repeat.
+
+It runs on any `ElasticLP`, and its rows are that LP's constraints. Each costs its weight times its `emphasis`. A row
+that has been given up counts again once it holds.
+"""
 
 import numpy as np
 
 from pmaxf.feasibility.simplex.elastic_lp import ElasticLP
+from pmaxf.feasibility.simplex.vertex import Simplex
 from pmaxf.feasibility.work import CALL, Working
 from pmaxf.rows import sampling
 
-_MOST_SUSPECTS = 30  # limits that are tried after the chosen candidates
+# Without rounding, the objective would fall in every round and none would repeat. These limits end a cycle.
+_MOST_ROUNDS = 20
+_MOST_ROUNDS_PER_ROW = 2
+_LEAST_HARM = 1e-30  # keeps a harm positive in single precision
+_FINISHING_BONUS = 2  # on the gain of a removal that ends all violation, since any other needs a further one
 _ROW_WORK = 60.0  # of the NumPy operations on one row in a round
 
 
-def remove(
-    lp: ElasticLP, emphasis: np.ndarray, given_up: np.ndarray | None = None, fraction: float = 0.1, probes: int = 0
-) -> Working[None]:
-    """Each limit costs its weight times its `emphasis`. One given up counts again once it holds. Collective.
-
-    A round gives up `fraction` of the violated limits or, with `probes`, the one whose trial removal gains most.
-    Probing needs all rows on one rank.
-    """
+def remove(lp: ElasticLP, emphasis: np.ndarray, fraction: float, given_up: np.ndarray | None = None) -> Working[None]:
+    """Each round gives up the most harmful row, and a `fraction` of the violated ones after it. Collective."""
     team, full_cost = lp.problem.team, lp.weight * emphasis
-    cost = full_cost if given_up is None else np.where(given_up & (full_cost < np.inf), 0.0, full_cost)
-    # Without rounding the objective would fall in every round, and none would repeat.
-    for _ in range(20 + 2 * lp.problem.m):
-        yield from lp.minimise(cost)
-        shortfalls = lp.shortfalls()
-        cost = np.where(shortfalls > 0, cost, full_cost)
-        harm = np.where((cost > 0) & (cost < np.inf), emphasis * shortfalls, 0.0)
-        if (count := team.sum(np.count_nonzero(harm))) == 0:
+    cost = full_cost.copy() if given_up is None else np.where(given_up & (full_cost < np.inf), 0.0, full_cost)
+    for _ in _rounds(lp):
+        is_harmful = yield from _solve(lp, cost, full_cost)
+        n_harmful = team.sum(np.count_nonzero(is_harmful))
+        if n_harmful == 0:
             return
-        if probes:
-            cost[(yield from _probe(lp, cost, probes))] = 0.0
-        elif team.size == 1:
-            cost[np.argpartition(-harm, int(fraction * count))[: 1 + int(fraction * count)]] = 0.0
-        else:
-            cost[sampling.largest(team, np.where(harm > 0, harm + 1e-30, 0.0), 1 + int(fraction * count))] = 0.0
-        yield CALL + _ROW_WORK * lp.problem.m
+        # A row's harm is what it adds to the objective, for each unit of the weight that giving it up would lose.
+        harm = np.where(is_harmful, emphasis * lp.shortfalls() + _LEAST_HARM, 0.0)
+        count = 1 + int(fraction * n_harmful)
+        worst = np.argpartition(-harm, count - 1)[:count] if team.size == 1 else sampling.largest(team, harm, count)
+        cost[worst] = 0.0
 
 
-def _probe(lp: ElasticLP, cost: np.ndarray, probes: int) -> Working[int]:
-    """The limit whose removal lowers the objective most for its weight, of a few violated and a few binding ones.
+def remove_by_probing(simplex: Simplex, emphasis: np.ndarray, probes: int) -> Working[None]:
+    """Each round tries giving up so many violated and so many binding rows, one at a time, and gives up the best."""
+    full_cost = simplex.weight * emphasis
+    cost = full_cost.copy()
+    for _ in _rounds(simplex):
+        is_harmful = yield from _solve(simplex, cost, full_cost)
+        if not is_harmful.any():
+            return
+        violated = np.flatnonzero(is_harmful)
+        violated = violated[np.argsort(-(emphasis * simplex.shortfalls())[violated])]
+        duals = np.where((cost > 0) & (cost < np.inf), simplex.basic_duals() / simplex.weight, 0.0)
+        binding = np.argsort(-duals)[: np.count_nonzero(duals)]
+        cost[(yield from _best_to_give_up(simplex, cost, [*violated[:probes], *binding[:probes]]))] = 0.0
 
-    A limit that alone causes all the violation has a multiplier in every trial, so all such limits are tried too.
-    """
-    soft = (cost > 0) & (cost < np.inf)
-    shortfalls, duals = lp.shortfalls(), np.where(soft, lp.duals(cost) / lp.weight, 0.0)
-    violated = np.flatnonzero(soft & (shortfalls > 0))
-    objective = cost[violated] @ shortfalls[violated]
-    binding = np.flatnonzero((duals > 0) & (shortfalls == 0))
-    violated = violated[np.argsort(-(cost * shortfalls / lp.weight)[violated])]
-    queue = [*violated[:probes], *binding[np.argsort(-duals[binding])[:probes]]]
-    suspects, choice, most = duals, queue[0], 0.0
-    for _ in range(2 * probes + _MOST_SUSPECTS):
-        row = queue.pop(0) if queue else suspects.argmax()
-        trial = cost.copy()
-        trial[row] = 0.0
-        yield from lp.minimise(trial)
-        left = trial[soft] @ lp.shortfalls()[soft]
-        # A removal that ends all violation counts double, since after any other a further row must be given up.
-        if (gain := (objective - left) / lp.weight[row] * (1 if left else 2)) > most:
-            choice, most = row, gain
-        if left == 0:
-            suspects = np.where(lp.weight < lp.weight[row], suspects, 0.0)
-            queue = [other for other in queue if lp.weight[other] < lp.weight[row]]
-        else:
-            suspects = np.minimum(suspects, np.where(trial > 0, lp.duals(trial) / lp.weight, 0.0))
-        if not queue and not suspects.any():
-            break
-    return int(choice)
+
+def _rounds(lp: ElasticLP) -> range:
+    return range(_MOST_ROUNDS + _MOST_ROUNDS_PER_ROW * lp.problem.m)
+
+
+def _solve(lp: ElasticLP, cost: np.ndarray, full_cost: np.ndarray) -> Working[np.ndarray]:
+    """Solve the LP, and restore the `cost` of the rows that hold. Returns a mask of the soft rows that still cost."""
+    yield from lp.minimise(cost)
+    yield CALL + _ROW_WORK * lp.problem.m
+    holds = lp.shortfalls() == 0
+    cost[holds] = full_cost[holds]
+    return ~holds & (cost > 0) & (cost < np.inf)
+
+
+def _best_to_give_up(simplex: Simplex, cost: np.ndarray, candidates: list[int]) -> Working[int]:
+    """The candidate whose removal lowers the LP's optimum most, for its weight."""
+    is_soft = cost < np.inf
+    objective = cost[is_soft] @ simplex.shortfalls()[is_soft]
+    choice, best_gain = candidates[0], 0.0
+    finishing_weight = np.inf  # once a removal ends all violation, only a lighter row can do better
+    for row in candidates:
+        if simplex.weight[row] >= finishing_weight:
+            continue
+        trial_cost = cost.copy()
+        trial_cost[row] = 0.0
+        yield from simplex.minimise(trial_cost)
+        remaining = trial_cost[is_soft] @ simplex.shortfalls()[is_soft]
+        gain = (objective - remaining) / simplex.weight[row]
+        if remaining == 0:
+            gain *= _FINISHING_BONUS
+            finishing_weight = simplex.weight[row]
+        if gain > best_gain:
+            choice, best_gain = row, gain
+    return choice
