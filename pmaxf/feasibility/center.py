@@ -1,4 +1,8 @@
-"""`center`: the point that maximises the sum of the logarithms of all slacks."""
+"""`center`: the point that maximises the sum of the logarithms of all slacks.
+
+The LP solver finds a feasible point, and `barrier` moves it inside and on to the centre by Newton's method. Each answer
+is tested on the user's data by `checks.centrality`.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -20,7 +24,8 @@ from pmaxf.model.streaming.streamed import loaded_if_small
 from pmaxf.model.units import Units
 
 _SUSPECT_GROWTH = 1e3  # once x has grown this much, it is worth looking for a ray
-_TINY_SHARE = 1e-3  # of the limits: among many rows, a few are that near by chance
+_TINY_SHARE = 1e-3  # of the limits must be very near x to move the origin, since among many a few are by chance
+_DECREMENT = 0.1  # of the tolerance: where Newton's method stops
 
 
 def center(
@@ -41,8 +46,8 @@ def center(
         units = units_of(region, run)
         found = (_streamed if region.is_streamed else _centre)(region, units, run, checked_start(problem, start))
         with run.phase("check"):
-            x, status, tolerance = found.x, found.status, run.settings.tolerance * found.zoom
-            activity = found.activity
+            x, status, activity = found.x, found.status, found.activity
+            tolerance = run.settings.tolerance * found.zoom
 
             def beyond(block: Problem) -> np.ndarray:
                 values = block.rows.dot(x) if activity is None else activity
@@ -61,9 +66,8 @@ def _streamed(region: Problem, units: Units, run: Run, start: np.ndarray | None)
         return found
     with run.phase("check"):
         value, error = centrality.centre_errors(region, units, found.x, None, found.y, found.z)
-    return replace(
-        found, status=Status.OPTIMAL if error <= run.settings.tolerance else Status.INACCURATE, objective=value
-    )
+    status = Status.OPTIMAL if error <= run.settings.tolerance else Status.INACCURATE
+    return replace(found, status=status, objective=value)
 
 
 def _centre(region: Problem, units: Units, run: Run, start: np.ndarray | None) -> Solution:
@@ -89,8 +93,9 @@ def _centre(region: Problem, units: Units, run: Run, start: np.ndarray | None) -
 
     def descend(farthest: float) -> Status:
         with run.restated(team, local.point):
-            return barrier.descend(0.1 * tolerance, run.settings.max_iterations, farthest)
+            return barrier.descend(_DECREMENT * tolerance, run.settings.max_iterations, farthest)
 
+    # If x runs far, or does not settle, the region may be open. If no ray shows that, it is merely large.
     status = descend(_SUSPECT_GROWTH * (1 + np.abs(barrier.x / local.units.column).max()))
     if status in (Status.UNBOUNDED, Status.INACCURATE, Status.ITERATION_LIMIT):
         with run.phase("certificate"):
@@ -106,14 +111,13 @@ def _centre(region: Problem, units: Units, run: Run, start: np.ndarray | None) -
 def _has_tiny_slacks(region: Problem, units: Units, x: np.ndarray, activity: np.ndarray) -> bool:
     """Whether many limits are so near x, beside its size, that only from there can they be told from tight ones."""
     size = 1 + np.abs(x / units.column).max()
-    of_rows, of_bounds = (
-        np.count_nonzero((slack > limits.ROW_ROUNDING * unit) & (slack < limits.TINY_SLACK * size * unit))
-        for slack, unit in (
-            (-shortfall(region, activity), units.row),
-            (np.minimum(x - region.lower, region.upper - x), units.column),
-        )
-    )
-    return region.team.any(region.team.sum(of_rows) + of_bounds > _TINY_SHARE * (region.m + region.n))
+
+    def count_tiny(slack: np.ndarray, unit: np.ndarray) -> int:
+        return int(np.count_nonzero((slack > limits.ROW_ROUNDING * unit) & (slack < limits.TINY_SLACK * size * unit)))
+
+    of_rows = region.team.sum(count_tiny(-shortfall(region, activity), units.row))
+    of_bounds = count_tiny(np.minimum(x - region.lower, region.upper - x), units.column)
+    return region.team.any(of_rows + of_bounds > _TINY_SHARE * (region.m + region.n))
 
 
 def _feasible_point(region: Problem, units: Units, run: Run, start: np.ndarray | None) -> Solution:
@@ -127,6 +131,7 @@ def _feasible_point(region: Problem, units: Units, run: Run, start: np.ndarray |
 def _checked(
     region: Problem, units: Units, x: np.ndarray, multipliers: np.ndarray, status: Status, tolerance: float
 ) -> Solution:
+    """The solution at x, with the duals that its slacks imply. `multipliers` are those of the equalities."""
     activity, y = region.rows.dot(x), np.zeros(len(region.rows))
     y[region.b == region.b_upper] = multipliers
     y = centrality.barrier_duals(activity, region.b, region.b_upper, y)

@@ -17,16 +17,19 @@ from pmaxf.model.units import natural_units
 
 _RADIUS = 1e3  # in natural units: how far centring goes along a direction that no row limits
 _FARTHEST = 1e6  # beyond this many units, relative tolerances would begin to excuse real shortfalls
-_DECREMENT, _MOST_STEPS = 0.1, 60
-
-_NEARLY = 10.0  # in tolerances: an LP optimum leaves its tight rows on either side
-_MULTIPLES = 1024
+_DECREMENT, _MOST_STEPS = 0.1, 60  # of Newton's method; a rough centre gains the same rows as an exact one
+_NEARLY = 10.0  # in tolerances: an LP optimum may miss its tight rows by this much, and they are centred too
+_RESIDUE = 1e-15  # of the largest variable: what rounding leaves of a zero
+_MULTIPLES = 1024  # of x, that `best_multiple` compares
+_HARD_WEIGHT = 1e100  # stands for infinity in sums that also subtract
 
 
 def best_multiple(problem: Problem, x: np.ndarray) -> np.ndarray:
     """The positive multiple of x, within the bounds, that adds the most weight to the rows that x satisfies."""
     team, weight, activity = problem.team, problem.weights(1.0), problem.rows.dot(x)
     violated = violated_rows(problem, x, activity=activity)
+
+    # The range of multiples that lose no row and keep the bounds.
     starts, ends = _multiples_within(activity, problem.b, problem.b_upper)
     bound_starts, bound_ends = _multiples_within(x, problem.lower, problem.upper)
     kept = ~violated & (weight > 0)
@@ -35,15 +38,16 @@ def best_multiple(problem: Problem, x: np.ndarray) -> np.ndarray:
     high = team.min(min(ends[kept].min(initial=_FARTHEST / max(size, 1 / _FARTHEST)), bound_ends.min()))
     if not low < high:
         return x
-    # Weighing a fixed grid of multiples needs no sort across the ranks.
+
+    # Each violated row adds its weight over its own range. On a fixed grid, that needs no sort across the ranks.
     multiples = np.geomspace(low, high, _MULTIPLES + 2)[1:-1]
     open_rows = np.flatnonzero(violated & (starts <= ends))
-    gain = np.minimum(weight[open_rows], 1e100)
+    gain = np.minimum(weight[open_rows], _HARD_WEIGHT)
     changes = np.bincount(np.searchsorted(multiples, starts[open_rows]), gain, _MULTIPLES + 1)
     changes = changes - np.bincount(np.searchsorted(multiples, ends[open_rows], "right"), gain, _MULTIPLES + 1)
     gains = np.cumsum(team.sum(changes.astype(np.float64)))[:-1]
     best = multiples[gains == gains.max()]
-    scaled = team.broadcast(float(best[np.abs(np.log(best)).argmin()])) * x
+    scaled = team.broadcast(float(best[np.abs(np.log(best)).argmin()])) * x  # of equals, the nearest to 1
     is_better = gains.max() > 0 and not team.any(np.any(violated_rows(problem, scaled) & kept))
     return scaled if is_better else x
 
@@ -54,16 +58,19 @@ def centre_and_gain(problem: Problem, x: np.ndarray, run: Run) -> np.ndarray:
     Where those rows leave a direction open, a proximal term holds x about `_RADIUS` units out, or where it was.
     """
     team, weight = problem.team, problem.weights(1.0)
-    centring, counts = _Centring(problem, run, x), weight > 0
-    nearly = ~primal.violated_beyond(problem, centring.units, x, centring.activity, _NEARLY * run.settings.tolerance)
-    wanted = counts & (~centring.violated | nearly | np.isinf(weight))
+    has_weight, is_hard = weight > 0, np.isinf(weight)
+    centring = _Centring(problem, run, x)
+    is_far = primal.violated_beyond(problem, centring.units, x, centring.activity, _NEARLY * run.settings.tolerance)
+    wanted = has_weight & (~centring.violated | ~is_far | is_hard)
     while not run.should_stop(team):
-        satisfied = counts & ~centring.violated
-        if not centring.move(wanted) and not (team.any(np.any(wanted & ~satisfied)) and centring.move(satisfied)):
+        satisfied = has_weight & ~centring.violated
+        has_moved = centring.move(wanted)
+        if not has_moved and team.any(np.any(wanted & ~satisfied)):  # the rows that nearly hold may be in conflict
+            has_moved = centring.move(satisfied)
+        gained = has_weight & ~centring.violated & ~wanted
+        if not (has_moved and team.any(gained.any())):
             break
-        if not team.any(np.any(counts & ~centring.violated & ~wanted)):
-            break
-        wanted = counts & (~centring.violated | np.isinf(weight))
+        wanted = has_weight & (~centring.violated | is_hard)
     return centring.x
 
 
@@ -90,8 +97,8 @@ class _Centring:
             barrier.descend(_DECREMENT, _MOST_STEPS)
         # A row such as x_j ≥ 0 that is held as an equality passes only if x_j is exactly zero.
         sizes = np.abs(barrier.x / units.column)
-        snapped = (np.where(sizes > level * max(sizes.max(), 1.0), barrier.x, 0.0) for level in (1e-15, 1e-12, 0.0))
-        return any(self._accept(np.clip(x, problem.lower, problem.upper)) for x in snapped)
+        with_zeros = np.where(sizes > _RESIDUE * max(sizes.max(), 1.0), barrier.x, 0.0)
+        return any(self._accept(np.clip(x, problem.lower, problem.upper)) for x in (with_zeros, barrier.x))
 
     def _accept(self, x: np.ndarray) -> bool:
         problem, run = self._problem, self._run

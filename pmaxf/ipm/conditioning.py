@@ -20,6 +20,7 @@ from pmaxf.model.checks.violation import shortfall
 from pmaxf.model.dependence import Dependence, find_dependence
 from pmaxf.model.problem import Problem
 from pmaxf.model.units import Units, natural_units
+from pmaxf.parallel.memory import has_room
 from pmaxf.rows.compensated import exact_residual
 from pmaxf.rows.matrix import stack
 
@@ -27,6 +28,7 @@ _FAR = 1e5  # in units: a variable with no nearer bound counts as free
 _COST_ROUNDING = 1e-10  # of its terms: a smaller cost along a redundant column is an error in c, not a ray
 _BOXED_FREEDOM = 0.5  # beside 1 for a variable with no bound, which is thus the first to be mixed into others
 _SAMPLED_ROWS, _SAMPLED_ROWS_PER_COLUMN = 500, 5  # for a first look, which is repeated on all rows if it finds anything
+_BYTES_PER_ENTRY = 16  # the new matrix is of float64, whatever A is, and is made through a second such array
 _MOST_EXACT_COLUMNS = 30  # each new column that is summed exactly takes a pass; more are left to BLAS
 _NOISE, _MOST_NOISE = 1e-10, 1e-8  # what a solver leaves of a distance of zero: in units, and in the user's scale
 _TINY_SHARE = 0.9  # of the limits must pass near x to show a distant origin, since an optimum is seldom so degenerate
@@ -49,7 +51,8 @@ class Conditioned:
         far = _FAR * units.column
         is_free = (problem.lower < -far) & (problem.upper > far) & (problem.q == 0)
         found = _dependence(problem, units, is_free)
-        if found is not None:
+        # Without room for a new matrix, the answer rests on the finish, and may be `inaccurate`.
+        if found is not None and has_room(problem.team, _BYTES_PER_ENTRY * problem.local_entries):
             problem = self._in_new_basis(problem, found)
             units = natural_units(problem)
         self.problem, self.units = problem, units

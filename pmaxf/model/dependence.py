@@ -13,6 +13,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import lapack
 
+from pmaxf.parallel.team import Team
 from pmaxf.rows.matrix import Rows
 
 _WEAK = 1e-3  # a column with less than this share of its length outside the span of others is nearly dependent
@@ -21,6 +22,7 @@ _MOST_COLUMNS = 1000  # of a sparse matrix, only this many of the longest column
 _MOST_DENSE_COLUMNS = 4000
 _FEW_COLUMNS = 100  # their Gram matrix costs less than the passes that would rule some out
 _SAMPLED_ROWS, _SAMPLED_ROWS_PER_COLUMN = 2000, 4
+_STRIP_ENTRIES = 2**22
 _MOST_ROUNDS = 6  # each resolves at least three more digits
 _NEGLIGIBLE = 1e-10  # a smaller coefficient would only fill a sparse column with noise
 
@@ -83,7 +85,7 @@ def _gram_schmidt(
         if not len(weak):
             break
         basis[:, weak] -= basis[:, kept] @ multiples
-        gram = team.broadcast_into(in_basis(rows, basis).gram(weight))
+        gram = _gram_in_basis(rows, basis, weight)
         strength[weak] = np.sqrt(gram.diagonal()[weak]) / (lengths @ np.abs(basis[:, weak]))
         strength = team.broadcast_into(np.where(strength > _NULL, strength, 0.0))
         is_open &= strength > 0
@@ -93,6 +95,15 @@ def _gram_schmidt(
 def in_basis(rows: Rows, basis: np.ndarray) -> Rows:
     """The rows of A·basis, sparse if A is. Not collective."""
     return Rows(_in_row_order(rows.stored() @ (sp.csr_array(basis) if rows.is_sparse else basis)), rows.team)
+
+
+def _gram_in_basis(rows: Rows, basis: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """The weighted Gram matrix of A·basis, which is made in strips, so that A is never copied whole. Collective."""
+    gram, height = np.zeros((rows.n, rows.n)), max(_STRIP_ENTRIES // rows.n, rows.n)
+    for first in range(0, len(rows), height):
+        strip = np.arange(first, min(first + height, len(rows)))
+        gram += in_basis(Rows(rows.view(strip).stored(), Team()), basis).gram_locally(weight[strip])
+    return rows.team.broadcast_into(rows.team.sum(gram))
 
 
 def _in_row_order(A: Any) -> Any:

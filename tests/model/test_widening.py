@@ -71,6 +71,7 @@ def test_nearly_dependent_columns():
     [
         ([1.7e9, 1], 5, True, [1, 6 - 1.7e9], True),
         ([1.7e9, 1], 5, True, [1, 5 + 3e-7 - 1.7e9], False),
+        ([1.7e3, 1e-6], 5e-6, True, [1, 5.002 - 1.7e9], True),  # the same row, scaled down
         ([1, 0], 1.7e9, True, [1.7e9 - 1, 0], True),
         ([1, 0], 1.7e12, False, [1.7e12 - 1, 0], True),
         ([1, -1], 1, False, [1e17, 1e17], True),

@@ -1,4 +1,8 @@
-"""From a feasible point into the interior, or onto the face that has one: which limits can be left, and which way."""
+"""From a feasible point into the interior, where the barrier is finite.
+
+The point may touch some limits. One LP finds a direction that leaves all those that can be left. Any others are tight
+at every feasible point, so the set is *flat*. They are *pinned*: held as equalities from then on.
+"""
 
 from dataclasses import dataclass
 
@@ -14,7 +18,9 @@ from pmaxf.model.run import Run
 from pmaxf.model.units import Units
 from pmaxf.rows.matrix import stack
 
-_TIGHT = (10.0, 1e3)  # in tolerances; the second is tried if a limit that was left out blocks the way
+_TIGHT = 10.0  # in tolerances: a point touches a limit that is this near
+_LEFT = 0.5  # in units: the LP's optimum leaves each limit by at least 1 or not at all, so this tells which
+_MOST_DENSE_COLUMNS = 1000  # with more, rows of the identity are not stored as dense
 
 
 @dataclass(frozen=True)
@@ -29,28 +35,26 @@ def move_inside(
     problem: Problem, units: Units, run: Run, x: np.ndarray, activity: np.ndarray, proximal: np.ndarray
 ) -> Inside:
     """`x` satisfies every row to within the tolerance. Collective."""
-    flatness = None
-    for tolerances in _TIGHT:
-        rows, bounds = _tight_limits(problem, units, x, activity, tolerances * run.settings.tolerance)
-        direction, flatness = _leaving_direction(problem, units, run, rows, bounds)
-        if flatness is not None and _is_strictly_inside(problem, units, x, activity):  # thin, but not flat
+    rows, bounds = _tight_limits(problem, units, x, activity, _TIGHT * run.settings.tolerance)
+    direction, flatness = _leaving_direction(problem, units, run, rows, bounds)
+    if direction is None:
+        return Inside(None)
+    if flatness is not None:
+        if _is_strictly_inside(problem, units, x, activity):  # thin, but not flat
             return Inside(Barrier(problem, units, run, x, activity, proximal))
-        if direction is None:
-            continue
-        face, start, values = problem, x, activity
-        if flatness is not None:
-            (b, b_upper), (lower, upper) = rows.with_pins(), bounds.with_pins()
-            face = problem.replace(b=b, b_upper=b_upper, lower=lower, upper=upper)
-            values = problem.rows.dot(start := np.clip(x, lower, upper))
-        # Along an open direction the barrier falls for ever, so this first step always has a proximal term.
-        first_proximal = (
-            proximal if proximal.any() else max(problem.m, problem.n) / problem.n / (units.column + np.abs(x)) ** 2
-        )
-        barrier = Barrier(face, units, run, start, values, first_proximal)
-        if not direction.any() or barrier.step_along(direction / np.abs(direction / units.column).max()):
-            barrier.proximal = proximal
-            return Inside(barrier, flatness)
-    return Inside(None, flatness)
+        b, b_upper = rows.with_pins()
+        lower, upper = bounds.with_pins()
+        problem = problem.replace(b=b, b_upper=b_upper, lower=lower, upper=upper)
+        x = np.clip(x, lower, upper)
+        activity = problem.rows.dot(x)
+
+    barrier = Barrier(problem, units, run, x, activity, proximal)
+    if not proximal.any():  # along an open direction the barrier falls for ever, so this one step needs such a term
+        barrier.proximal = max(problem.m, problem.n) / problem.n / (units.column + np.abs(x)) ** 2
+    if direction.any() and not barrier.step_along(direction / np.abs(direction / units.column).max()):
+        return Inside(None, flatness)
+    barrier.proximal = proximal
+    return Inside(barrier, flatness)
 
 
 class _Tight:
@@ -78,8 +82,8 @@ class _Tight:
         return np.array([low, high, 1 / unit])[:, ~self.is_pinned]
 
     def pin_unless_left(self, units_moved: np.ndarray) -> bool:
-        """True if it pins any."""
-        is_stuck = ~self.is_pinned & ~(self.side * units_moved >= 0.5)
+        """Pin the limits that a direction, which changes them by so many units, does not leave. True if any."""
+        is_stuck = ~self.is_pinned & ~(self.side * units_moved >= _LEFT)
         self.is_pinned |= is_stuck
         return bool(is_stuck.any())
 
@@ -93,7 +97,9 @@ class _Tight:
 def _tight_limits(
     problem: Problem, units: Units, x: np.ndarray, activity: np.ndarray, level: float
 ) -> tuple[_Tight, _Tight]:
+    """The rows and the bounds whose slack is at most this share of their unit and terms."""
     slack = np.minimum(activity - problem.b, problem.b_upper - activity)
+    # The terms take a pass, so they are found only for the rows that a bound on them leaves in doubt.
     close = np.flatnonzero(slack <= level * (1 + np.abs(x / units.column).max()) * units.row)
     sizes = units.row[close] + problem.rows.view(close).dot(np.abs(x), absolute=True)
     bounds = _Tight(np.arange(problem.n), x, problem.lower, problem.upper, level * (units.column + np.abs(x)))
@@ -103,42 +109,53 @@ def _tight_limits(
 def _leaving_direction(
     problem: Problem, units: Units, run: Run, rows: _Tight, bounds: _Tight
 ) -> tuple[np.ndarray | None, tuple[np.ndarray, np.ndarray] | None]:
-    """A direction that leaves every touched limit that can be left. It pins the others, and gives the proof for them.
-
-    This is Freund, Roundy and Todd's LP: no limit may be crossed, and each is asked to be left by one unit.
-    """
-    team, n = problem.team, problem.n
+    """A direction that leaves every touched limit that can be left. It pins the others, and returns their proof."""
+    team = problem.team
     if team.all(rows.is_pinned.all() and bounds.is_pinned.all()):
-        return np.zeros(n), None
-    open_rows, open_bounds = ~rows.is_pinned, ~bounds.is_pinned
-    positions, columns = np.concatenate([rows.positions, rows.positions[open_rows]]), bounds.positions[open_bounds]
-    cone, asked = problem.subset(positions), [rows.targets(units.row[rows.positions])]
-    if len(columns):  # a bound can be asked for something only as a row
-        mine = slice(None if team.is_root else 0)
-        identity = sp.eye_array(n, format="csr")[columns[mine]]
-        blocks = [cone.rows.to_sparse(), identity] if cone.rows.is_sparse or n > 1000 else [cone.A, identity.toarray()]
-        cone = Problem(stack(blocks), 0.0, comm=team)
-        asked.append(bounds.targets(units.column[bounds.positions])[:, mine])
-    lower, upper = np.full(n, -np.inf), np.full(n, np.inf)
-    lower[bounds.positions], upper[bounds.positions], _ = bounds.cone_limits()
-    b, b_upper, weight = np.concatenate([rows.cone_limits(), *asked], axis=1)
-    cone = cone.replace(b=b, b_upper=b_upper, weight=weight, lower=lower, upper=upper)
+        return np.zeros(problem.n), None
+    lp, positions = _leaving_lp(problem, units, rows, bounds)
     with run.quietly():
-        solution = on_fewer_ranks(cone, lambda cone: optimize_once(cone, run))
+        solution = on_fewer_ranks(lp, lambda moved: optimize_once(moved, run))
     if solution.y is None or solution.z is None:
         return None, None
 
     direction = solution.x
-    stuck_rows = rows.pin_unless_left(problem.rows.view(rows.positions).dot(direction) / units.row[rows.positions])
-    stuck_bounds = bounds.pin_unless_left((direction / units.column)[bounds.positions])
-    if not team.any(stuck_rows or stuck_bounds):
+    pins_rows = rows.pin_unless_left(problem.rows.view(rows.positions).dot(direction) / units.row[rows.positions])
+    pins_bounds = bounds.pin_unless_left((direction / units.column)[bounds.positions])
+    if not team.any(pins_rows or pins_bounds):
         return direction, None
-    direction[bounds.positions[bounds.is_pinned]] = 0.0
+
+    # The LP's duals on the pinned limits combine them to zero, which is the proof.
+    fixed = bounds.positions[bounds.is_pinned]
+    direction[fixed] = 0.0
     y = np.bincount(positions, solution.y[: len(positions)], len(problem.rows)).astype(np.float64)
     y[rows.positions[~rows.is_pinned]] = 0.0
-    z = np.zeros(n)
-    z[bounds.positions[bounds.is_pinned]] = -problem.rows.combine(y)[bounds.positions[bounds.is_pinned]]
+    z = np.zeros(problem.n)
+    z[fixed] = -problem.rows.combine(y)[fixed]
     return direction, (y, z)
+
+
+def _leaving_lp(problem: Problem, units: Units, rows: _Tight, bounds: _Tight) -> tuple[Problem, np.ndarray]:
+    """Freund, Roundy and Todd's (1985) LP: no touched limit may be crossed, and each is asked to be left by one unit.
+
+    A touched row comes as a hard row and, unless it is pinned, again as a soft one. Returns their positions too.
+    """
+    team, n = problem.team, problem.n
+    positions = np.concatenate([rows.positions, rows.positions[~rows.is_pinned]])
+    lp = problem.subset(positions)
+    vectors = [rows.cone_limits(), rows.targets(units.row[rows.positions])]
+    if len(columns := bounds.positions[~bounds.is_pinned]):  # a bound can be asked for something only as a row
+        mine = slice(None) if team.is_root else slice(0)
+        identity = sp.eye_array(n, format="csr")[columns[mine]]
+        is_sparse = lp.is_sparse or n > _MOST_DENSE_COLUMNS
+        lp = Problem(
+            stack([lp.rows.to_sparse(), identity] if is_sparse else [lp.A, identity.toarray()]), 0.0, comm=team
+        )
+        vectors.append(bounds.targets(units.column[bounds.positions])[:, mine])
+    b, b_upper, weight = np.concatenate(vectors, axis=1)
+    lower, upper = np.full(n, -np.inf), np.full(n, np.inf)
+    lower[bounds.positions], upper[bounds.positions], _ = bounds.cone_limits()
+    return lp.replace(b=b, b_upper=b_upper, weight=weight, lower=lower, upper=upper), positions
 
 
 def _is_strictly_inside(problem: Problem, units: Units, x: np.ndarray, activity: np.ndarray) -> bool:

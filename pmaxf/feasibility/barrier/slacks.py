@@ -5,6 +5,9 @@ import numpy as np
 from pmaxf.model.arrays import for_kernel
 from pmaxf.parallel.compiled import at, kernel
 
+_LEAST_SHRINK = 0.1  # one step may shrink a dual estimate at most tenfold
+_LEAST_PRODUCT, _MOST_PRODUCT = 1e-6, 1e6  # how far a dual estimate may stray from the barrier's own, 1/slack
+
 
 class Slacks:
     """−Σ weight·log(slack) over the finite limits. Equalities take no part. Nothing here is collective."""
@@ -14,8 +17,8 @@ class Slacks:
         self._limits = for_kernel(lower), for_kernel(upper)
         self.weights = np.ones(1, np.float32)
         """One for each entry, or one for all."""
-        # Each dual estimate times its slack. The primal-dual Hessian that this gives frees a row from
-        # its limit in a step or two, where the barrier's own Hessian only doubles the slack.
+        # Each dual estimate times its slack, for the lower and the upper limits. The primal-dual Hessian that this
+        # gives frees a row from its limit in a step or two, where the barrier's own Hessian only doubles the slack.
         self._products = np.ones((2, len(values)), np.float32)
 
     def distances(self, unit: np.ndarray) -> np.ndarray:
@@ -39,6 +42,7 @@ class Slacks:
         return _along(self.values, change, length, *self._limits, self.weights)
 
     def advance(self, change: np.ndarray, length: float, is_newton: bool = False) -> None:
+        """Take a step. Only a Newton step says how the dual estimates should change."""
         if is_newton:
             _update_products(self.values, change, length, *self._limits, self.weights, self._products)
         self.values = self.values + length * change
@@ -102,10 +106,11 @@ def _update_products(
     weights: np.ndarray,
     products: np.ndarray,
 ) -> None:
-    """Each dual takes its full Newton step, unless that would shrink it more than tenfold."""
+    """Each dual takes its full Newton step, as far as the safeguards allow."""
     for side in range(2):
         limits = upper if side else lower
         for i in range(len(values)):
-            growth, product, weight = change[i] / (values[i] - at(limits, i)), products[side, i], at(weights, i)
-            dual = max(weight - product * growth, 0.1 * min(product, weight))
-            products[side, i] = min(max(dual * (1 + length * growth), 1e-6), 1e6 * weight)
+            product, weight = products[side, i], at(weights, i)
+            growth = change[i] / (values[i] - at(limits, i))  # of the slack, relative to itself
+            dual = max(weight - product * growth, _LEAST_SHRINK * min(product, weight))  # times the old slack
+            products[side, i] = min(max(dual * (1 + length * growth), _LEAST_PRODUCT), _MOST_PRODUCT * weight)

@@ -104,11 +104,16 @@ class Kinks:
         return np.minimum(np.maximum(self._fixed_x + self._column * x, self._problem.lower), self._problem.upper)
 
     def unscale_duals(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The user's row duals, and bound duals except for fixed variables."""
+        """The user's row and bound duals. That of a fixed variable is its reduced cost."""
+        problem = self._problem
         y = np.clip(y, self.low, self.high) * self._cost_unit
-        rows = np.bincount(self._row, y[: self.row_count] * self._matrix.row_scale, len(self._problem.rows))
-        bounds = fused.onto_columns(np.zeros(self.n), self._bounded, y[self.row_count :])
-        return rows.astype(np.float64, copy=False), self.scale(self.team.broadcast_into(bounds))
+        of_rows = np.bincount(self._row, y[: self.row_count] * self._matrix.row_scale, len(problem.rows))
+        of_rows = of_rows.astype(np.float64, copy=False)  # with no rows, it is of integers
+        of_bounds = fused.onto_columns(np.zeros(self.n), self._bounded, y[self.row_count :])
+        z = self.scale(self.team.broadcast_into(of_bounds))
+        if self._is_fixed.any():
+            z = np.where(self._is_fixed, problem.c + problem.q * self._fixed_x - problem.rows.combine(of_rows), z)
+        return of_rows, z
 
 
 def split_limits(

@@ -1,4 +1,9 @@
-"""Accurate Newton steps from a factorisation that is regularised so that it needs no pivoting."""
+"""Accurate Newton steps from a factorisation that is regularised so that it needs no pivoting.
+
+The factored matrix has q + ρ in place of q, and θ + δ in place of θ, which makes it quasi-definite. Its solution is a
+little off for that reason. Where the error is more than the loop allows, a few Krylov steps on the true equations, with
+that factorisation as their preconditioner, remove it.
+"""
 
 import math
 
@@ -7,20 +12,22 @@ import numpy as np
 from pmaxf.ipm.loop import fused
 from pmaxf.ipm.loop.kinks import Kinks
 
+# δ_i is the least δ plus a margin times Σ_j a_ij²/h_j. A margin well above the machine's precision keeps the sign of
+# every pivot, in any order. Should a factorisation fail all the same, the margin is raised for the rest of the run.
+_LEAST_DELTA, _FIRST_MARGIN = 1e-14, 1e-13
+_MOST_FACTORISATIONS = 4
 _RHO_RANGE = 1e-18, 1e-8
-# δ_i is this share of Σ_j a_ij²/h_j. Above the machine's precision, it keeps every pivot's sign in any order.
-_FIRST_MARGIN, _MARGIN_RANGE = 1e-13, (3e-15, 1e-8)
-_LEAST_DELTA = 1e-14
-_MOST_CHANGE = 30.0  # the factor by which ρ or δ may move at once
-_MOST_FACTORISATIONS, _MOST_CORRECTIONS = 4, 6
+_MOST_CHANGE = 30.0  # the factor by which ρ or the margin moves at once
+_NEGLIGIBLE = 0.01  # of the allowed error: a smaller part of it has no say in ρ
+
+_MOST_CORRECTIONS = 6
 _USEFUL_SHARE = 0.3  # of the squared error: the second correction that removes less is the last
 
 
 class RegularisedSystem:
-    """Solves q∘dx − Kᵀdy = f and K·dx + θ∘dy = g by factoring with q + ρ and θ + δ. Every method is collective.
+    """Solves q∘dx − Kᵀdy = f and K·dx + θ∘dy = g. Every method is collective.
 
-    Too much regularisation bends the step, and too little drowns it in rounding error. Each solve shows which is the
-    greater harm, and ρ and δ move to balance them.
+    An *error* here is the residual of both equations, end to end, with each entry divided by what it is allowed to be.
     """
 
     def __init__(self, kinks: Kinks, regularisation: float) -> None:
@@ -30,68 +37,72 @@ class RegularisedSystem:
         """Whether a step from the present factorisation has needed improving."""
 
     def factor(self, theta: np.ndarray, allowed_f: np.ndarray, allowed_g: np.ndarray) -> bool:
-        """`solve` will aim to miss each equation by no more than is allowed."""
-        kinks, self._theta = self._kinks, theta
-        self._weights = np.concatenate([self._team.is_root / allowed_f, 1 / allowed_g])
+        """`solve` will aim to miss each equation by no more than is allowed. False if there is no factorisation."""
+        self._theta, self.has_missed = theta, False
+        self._weights = np.concatenate([self._team.is_root / allowed_f, 1 / allowed_g])  # f counts on one rank only
         for _ in range(_MOST_FACTORISATIONS):
-            if kinks.factor(kinks.q + self._rho, theta, self._margin, _LEAST_DELTA):
-                self.has_missed = False
+            if self._kinks.factor(self._kinks.q + self._rho, theta, self._margin, _LEAST_DELTA):
                 return True
             self._margin *= _MOST_CHANGE
         return False
 
     def solve(self, f: np.ndarray, g: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The regularised step, improved if it is not good enough."""
-        step = self._kinks.solve(f, g)
-        error, misses = self._error(f, g, *step)
+        dx, dy = self._kinks.solve(f, g)
+        error, misses = self._error(f, g, dx, dy)
         if not self._team.max(misses):
-            return step
+            return dx, dy
         if not self.has_missed:
-            self._adapt(error, *step)
+            self._balance_rho(dx, dy)
         self.has_missed = True
-        return self._improved(np.concatenate(step), error)
+        return self._improved(np.concatenate([dx, dy]), error)
 
     def _improved(self, solution: np.ndarray, error: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The generalised conjugate residual method (Eisenstat, Elman and Schultz 1983) on the weighted error."""
+        """The generalised conjugate residual method (Eisenstat, Elman and Schultz 1983).
+
+        A direction's *image* is what it takes from the error. The images are kept orthogonal, so each step leaves the
+        least error that all directions so far allow.
+        """
         n, team, zeros = self._kinks.n, self._team, np.zeros(len(error))
-        divisors, size = np.where(self._weights > 0, self._weights, 1.0), team.sum(error @ error)
-        found: list[tuple[np.ndarray, np.ndarray]] = []
-        stalls = 0
+        divisors = np.where(self._weights > 0, self._weights, 1.0)
+        squared_error, poor_steps = team.sum(error @ error), 0
+        earlier: list[tuple[np.ndarray, np.ndarray]] = []
         for _ in range(_MOST_CORRECTIONS):
-            right = error / divisors
-            step = self._kinks.solve(right[:n], right[n:])
-            direction, image = np.concatenate(step), -self._error(zeros[:n], zeros[n:], *step)[0]
-            for earlier_direction, earlier_image in found:
+            residual = error / divisors
+            dx, dy = self._kinks.solve(residual[:n], residual[n:])
+            direction, image = np.concatenate([dx, dy]), -self._error(zeros[:n], zeros[n:], dx, dy)[0]
+            for earlier_direction, earlier_image in earlier:
                 overlap = team.sum(image @ earlier_image)
-                direction, image = direction - overlap * earlier_direction, image - overlap * earlier_image
+                direction -= overlap * earlier_direction
+                image -= overlap * earlier_image
             square, overlap = team.sum(np.array([image @ image, image @ error]))
             if not 0 < square < np.inf:
                 break
-            stalls += overlap**2 / square < _USEFUL_SHARE * size
-            if stalls > 1:
+            poor_steps += overlap**2 / square < _USEFUL_SHARE * squared_error
+            if poor_steps > 1:
                 break
-            solution, error = solution + overlap / square * direction, error - overlap / square * image
-            size = team.sum(error @ error)
+            solution += overlap / square * direction
+            error -= overlap / square * image
+            squared_error = team.sum(error @ error)
             if team.max(float(np.abs(error).max())) <= 1:
                 break
-            found.append((direction / np.sqrt(square), image / np.sqrt(square)))
+            earlier.append((direction / np.sqrt(square), image / np.sqrt(square)))
         return solution[:n], solution[n:]
 
     def _error(self, f: np.ndarray, g: np.ndarray, dx: np.ndarray, dy: np.ndarray) -> tuple[np.ndarray, int]:
         kinks = self._kinks
         return fused.newton_error(f, g, kinks.q, self._theta, dx, dy, kinks.combine(dy), kinks.dot(dx), self._weights)
 
-    def _adapt(self, error: np.ndarray, dx: np.ndarray, dy: np.ndarray) -> None:
-        """Split a step's error into what ρ bends, what δ bends and rounding, and move ρ and δ to even them out."""
-        n, rows, bend = self._kinks.n, self._kinks.row_count, np.zeros(len(error))
-        bend[:n], bend[n : n + rows] = self._rho * dx, self._kinks.delta * dy[:rows]
-        bend *= self._weights
-        sizes = [np.abs(part).max(initial=0.0) for part in (bend[:n], bend[n:], error - bend)]
-        primal, dual, rounding = self._team.max(np.array(sizes)) + 0.01
-        self._rho = _rebalanced(self._rho, dual / primal, *_RHO_RANGE)
-        self._margin = _rebalanced(self._margin, rounding / dual, *_MARGIN_RANGE)
+    def _balance_rho(self, dx: np.ndarray, dy: np.ndarray) -> None:
+        """Move ρ for the next factorisation, so that it causes as much error as δ does.
 
-
-def _rebalanced(value: float, ratio: float, least: float, most: float) -> float:
-    change = _MOST_CHANGE if math.isnan(ratio) else min(max(math.sqrt(ratio), 1 / _MOST_CHANGE), _MOST_CHANGE)
-    return min(max(value * change, least), most)
+        A larger ρ causes more error itself, but raises h, and so lowers δ. Hence the square root.
+        """
+        n, rows = self._kinks.n, self._kinks.row_count
+        of_rho = self._rho * dx * self._weights[:n]
+        of_delta = self._kinks.delta * dy[:rows] * self._weights[n : n + rows]
+        sizes = np.array([np.abs(of_rho).max(), np.abs(of_delta).max(initial=0.0)])
+        rho_error, delta_error = self._team.max(sizes) + _NEGLIGIBLE
+        change = math.sqrt(delta_error / rho_error)
+        change = _MOST_CHANGE if math.isnan(change) else min(max(change, 1 / _MOST_CHANGE), _MOST_CHANGE)
+        self._rho = min(max(self._rho * change, _RHO_RANGE[0]), _RHO_RANGE[1])

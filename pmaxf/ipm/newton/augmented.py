@@ -9,6 +9,8 @@ from pmaxf.ipm.newton.ldl import Analysis
 from pmaxf.ipm.newton.system import Stability
 from pmaxf.rows.scaled import ScaledRows
 
+_PIVOT_THRESHOLD = 0.01  # a diagonal pivot is kept if it is this share of its column's largest entry
+
 
 class SparseFactor(Protocol):
     """Of [[diag(h), Aᵀ], [A, −diag(θ)]], whose entries off the diagonal never change."""
@@ -57,7 +59,7 @@ class PivotedLU:
         scale = sp.diags_array(self._scale)
         whole = sp.csc_array(scale @ (self._off_diagonal + sp.diags_array(diagonal)) @ scale)
         try:
-            self._factors = splu(whole, diag_pivot_thresh=0.01)
+            self._factors = splu(whole, diag_pivot_thresh=_PIVOT_THRESHOLD)
         except RuntimeError:  # exactly singular
             return False
         return True

@@ -21,10 +21,13 @@ from pmaxf.rows.scaled import ScaledRows
 _INSTALL_PETSC = "Install it with `conda install -c conda-forge petsc4py`, or from environment.yml."
 _FEW_COLUMNS = 100  # LAPACK factors so few in less time than one ordering takes
 _MOST_GATHERED_ENTRIES = 3_000_000  # with PETSc at hand, larger problems are not gathered to be ordered
-_MOST_PIVOTED_ENTRIES, _MOST_PIVOTED_FLOPS = 300_000, 1e9
+_MOST_PIVOTED_ENTRIES, _MOST_PIVOTED_FLOPS = 300_000, 1e9  # SuperLU's pivoting fills in far more than these suggest
+_DENSE_BYTES, _SPARSE_BYTES, _BLOCK_BYTES = 32.0, 24.0, 16.0  # for each entry of a factor, with its working copies
 # Rough speeds of one core in flops a second, and seconds for each entry. Only their ratios matter.
 _LAPACK_SPEED, _SPARSE_SPEED, _MUMPS_SPEED = 4e10, 3e9, 1.5e10
 _DENSE_ENTRY, _SPARSE_ENTRY, _MUMPS_ENTRY = 1e-8, 2e-8, 6e-7
+_MUMPS_START = 0.01  # seconds for each iteration, whatever the size
+_GUESSED_FLOPS = 1e4  # for each column, of a sparse factor that has not been ordered
 
 
 def open_system(matrix: ScaledRows, is_equality: np.ndarray, run: Run, pivoting: bool = False) -> NewtonSystem:
@@ -45,10 +48,10 @@ def open_system(matrix: ScaledRows, is_equality: np.ndarray, run: Run, pivoting:
     run.mention(f"Newton systems: {backend}")
     if backend == "lapack":
         remedy = "Give A as a sparse matrix, and leave the back end to pmaxf."
-        require_memory(team, 32.0 * rows.n**2, f"The {rows.n:,} × {rows.n:,} normal matrix", remedy)
+        require_memory(team, _DENSE_BYTES * rows.n**2, f"The {rows.n:,} × {rows.n:,} normal matrix", remedy)
         return NormalEquations(matrix)
     if backend == "qdldl":
-        needed = 0.0 if analysis is None else 24.0 * analysis.entries + 16.0 * analysis.block**2
+        needed = 0.0 if analysis is None else _SPARSE_BYTES * analysis.entries + _BLOCK_BYTES * analysis.block**2
         require_memory(team, needed, "The sparse factor", f"PETSc can spread it over nodes. {_INSTALL_PETSC}")
         return Gathered(matrix, Factor(analysis) if analysis else None, Stability.NEEDS_MARGIN)
     if not team.all(has_petsc()):
@@ -71,18 +74,20 @@ def _fastest(matrix: ScaledRows) -> tuple[str, Analysis | None]:
         return "lapack", None
     lengths = rows.pattern_dot(matrix.column_scale > 0)
     entries, squares = team.broadcast(team.sum(np.array([lengths.sum(), lengths @ lengths])))
+    # The seconds that the dense back end takes to form the normal matrix, and to factor it.
     gram = min(squares / _SPARSE_SPEED, m * n**2 / _LAPACK_SPEED)
     factor = n**3 / 3 / _LAPACK_SPEED + _DENSE_ENTRY * n**2
     # A sparse factor of a tall matrix takes the same outer products of the rows, on one rank, and stores every entry.
     if m >= n and factor <= gram + _SPARSE_ENTRY * (entries + m):
         return "lapack", None
-    seconds, analysis = {"lapack": factor + gram / team.size}, None
-    may_use_petsc, flops = team.all(has_petsc()), min(n**3 / 6, 1e4 * n)
+    seconds = {"lapack": factor + gram / team.size}
+    analysis, flops = None, min(n**3 / 6, _GUESSED_FLOPS * n)
+    may_use_petsc = team.all(has_petsc())
     if not may_use_petsc or entries + m + n <= _MOST_GATHERED_ENTRIES:
         analysis = analyse(matrix, seconds["lapack"] * _SPARSE_SPEED)
         seconds["qdldl"], flops = team.broadcast(_sparse_cost(analysis))
     if may_use_petsc:
-        seconds["petsc"] = 0.01 + (flops / _MUMPS_SPEED + _MUMPS_ENTRY * entries) / team.size
+        seconds["petsc"] = _MUMPS_START + (flops / _MUMPS_SPEED + _MUMPS_ENTRY * entries) / team.size
     return min(seconds, key=seconds.__getitem__), analysis
 
 

@@ -15,6 +15,8 @@ from pmaxf.parallel.compiled import kernel
 
 _Compressed = tuple[np.ndarray, np.ndarray, np.ndarray]  # where each line starts, the other indices, the values
 _SHORT = 5  # entries: a column this short gains nothing from its supernode
+_LOPSIDED = 10  # one side's outer products must cost this many times less than the other's, for that side to go first
+_LONG = 5  # times the mean: a longer line on that side is left to the ordering
 
 
 class Analysis:
@@ -22,10 +24,9 @@ class Analysis:
 
     def __init__(self, A: sp.csr_array, most_flops: float = np.inf) -> None:
         m, n = A.shape
-        self.matrix = starts, nodes, _ = _both_triangles(
-            A.indptr.astype(np.int64), A.indices.astype(np.int32), A.data, n
-        )
+        self.matrix = _both_triangles(A.indptr.astype(np.int64), A.indices.astype(np.int32), A.data, n)
         """The entries off the diagonal: where each node's start, their other nodes, and their values."""
+        starts, nodes, _ = self.matrix
         pivots = sparse_pivots(starts, nodes, _short_side(np.diff(starts), n), most_flops)
         is_in_block = np.ones(n + m, bool)
         is_in_block[pivots] = False
@@ -35,7 +36,9 @@ class Analysis:
         place = np.empty(n + m, np.int32)
         place[self.order] = np.arange(n + m)
         self.block = n + m - len(pivots)
+        """The order of the dense block."""
         self.graph = starts, place[nodes], self.order
+        """The pattern, with each neighbour named by its place in the order."""
         self.counts = np.zeros(len(pivots), np.int64)
         """The entries below the diagonal in each sparse column."""
         _walk_rows(*self.graph, self.counts, np.empty(0, np.int32), most_flops)
@@ -49,10 +52,10 @@ def _short_side(lengths: np.ndarray, n: int) -> np.ndarray:
     Eliminating them first gives the normal equations, which minimum degree would come to anyway.
     """
     squares = [float(np.square(side, dtype=float).sum()) for side in (lengths[:n], lengths[n:])]
-    if max(squares) <= 10 * min(squares):
+    if max(squares) <= _LOPSIDED * min(squares):
         return np.zeros(len(lengths), bool)
     is_on_side = (np.arange(len(lengths)) < n) == (squares[0] < squares[1])
-    return is_on_side & (lengths <= min(5 * lengths[is_on_side].mean(), lengths[~is_on_side].mean()))
+    return is_on_side & (lengths <= min(_LONG * lengths[is_on_side].mean(), lengths[~is_on_side].mean()))
 
 
 class Factor:

@@ -7,10 +7,11 @@ and so there is no need for the supervariables that would make that part cheap.
 
 import numpy as np
 
-from pmaxf.parallel.compiled import kernel
+from pmaxf.parallel.compiled import inner, kernel
 
 _DENSE_SHARE = 0.25  # a column this full, of what is left, is quicker in LAPACK
 _LEAST_BLOCK = 60  # a smaller block is not worth a call to LAPACK
+_DENSE_NODE = 10  # times the root of the order: a node with more neighbours is dense, as in AMD
 _VARIABLE, _ELEMENT, _GONE = 0, 1, 2
 
 
@@ -23,7 +24,7 @@ def sparse_pivots(graph_starts: np.ndarray, nodes: np.ndarray, is_first: np.ndar
     lengths = np.diff(graph_starts).astype(np.int32)
     state = np.where(is_first, _ELEMENT, _VARIABLE).astype(np.int8)
     # Nodes with very many neighbours would be visited at nearly every step, and would come last anyway.
-    is_dense = ~is_first & (lengths > max(10 * np.sqrt(len(lengths)), _LEAST_BLOCK))
+    is_dense = ~is_first & (lengths > max(_DENSE_NODE * np.sqrt(len(lengths)), _LEAST_BLOCK))
     state[is_dense] = _GONE
     starts, lists = graph_starts[:-1].copy(), nodes.copy()
     order, degree = np.empty(len(state), np.int32), np.zeros(len(state), np.int32)
@@ -84,12 +85,15 @@ def _eliminate(
     """
     size = len(state)
     # The variables of each degree form a ring, through the extra node size + degree.
-    after, before, left = np.arange(2 * size + 1), np.arange(2 * size + 1), 0
+    after, before = np.arange(2 * size + 1), np.arange(2 * size + 1)
+    left = 0  # variables
     for i in range(size):
         if state[i] == _VARIABLE:
-            ring, left = size + degree[i], left + 1
-            after[i], before[i], before[after[ring]], after[ring] = after[ring], ring, i, i
-    seen, outside, count, least = np.full(size, -1), np.zeros(size, np.int64), 0, 0
+            _link(after, before, i, size + degree[i])
+            left += 1
+    seen = np.full(size, -1)  # for each node, the last pivot that has visited it
+    outside = np.zeros(size, np.int64)
+    count, least = 0, 0  # the pivots so far, and a lower bound on the degrees
     while left > 0 and flops <= most_flops:
         if end + left > len(pool):
             return count, end, flops, False
@@ -102,16 +106,21 @@ def _eliminate(
             begin, stop = (starts[node], starts[node] + lengths[node]) if state[node] == _ELEMENT else (k, k + 1)
             for place in range(begin, stop if state[node] != _GONE else begin):
                 if seen[pool[place]] != pivot:
-                    seen[pool[place]], pool[end] = pivot, pool[place]
+                    seen[pool[place]] = pivot
+                    pool[end] = pool[place]
                     end += 1
         width = end - first
         if left + dense_nodes >= _LEAST_BLOCK and width + dense_nodes / 2 > _DENSE_SHARE * (left + dense_nodes):
             break
-        for k in range(starts[pivot], starts[pivot] + lengths[pivot]):
+        for k in range(starts[pivot], starts[pivot] + lengths[pivot]):  # it absorbs the pivot's elements
             if state[pool[k]] == _ELEMENT:
                 state[pool[k]] = _GONE
-        before[after[pivot]], after[before[pivot]] = before[pivot], after[pivot]
-        state[pivot], order[count], count, left, flops = _GONE, pivot, count + 1, left - 1, flops + width * width
+        _unlink(after, before, pivot)
+        state[pivot] = _GONE
+        order[count] = pivot
+        count += 1
+        left -= 1
+        flops += width * width
 
         for place in range(first, end):  # how many variables of each older element lie outside the new one
             i = pool[place]
@@ -125,13 +134,31 @@ def _eliminate(
             kept, bound = starts[i], width - 1
             for k in range(starts[i], starts[i] + lengths[i]):
                 node = pool[k]
-                if state[node] == _ELEMENT and outside[node] == 0:
+                if state[node] == _ELEMENT and outside[node] == 0:  # it lies wholly within the new element
                     state[node] = _GONE
                 if state[node] == _ELEMENT or (state[node] == _VARIABLE and seen[node] != pivot):
-                    pool[kept], kept, bound = node, kept + 1, bound + (outside[node] if state[node] == _ELEMENT else 1)
-            pool[kept], lengths[i], degree[i] = pivot, kept + 1 - starts[i], min(bound, degree[i] + width - 2, left - 1)
-            before[after[i]], after[before[i]] = before[i], after[i]
-            ring, least = size + degree[i], min(least, degree[i])
-            after[i], before[i], before[after[ring]], after[ring] = after[ring], ring, i, i
+                    pool[kept] = node
+                    kept += 1
+                    bound += outside[node] if state[node] == _ELEMENT else 1
+            pool[kept] = pivot
+            lengths[i] = kept + 1 - starts[i]
+            degree[i] = min(bound, degree[i] + width - 2, left - 1)
+            least = min(least, degree[i])
+            _unlink(after, before, i)
+            _link(after, before, i, size + degree[i])
         state[pivot], starts[pivot], lengths[pivot] = _ELEMENT, first, width
     return count, end, flops, True
+
+
+@inner
+def _link(after: np.ndarray, before: np.ndarray, node: int, ring: int) -> None:
+    """Put a node at the front of a ring."""
+    after[node], before[node] = after[ring], ring
+    before[after[ring]] = node
+    after[ring] = node
+
+
+@inner
+def _unlink(after: np.ndarray, before: np.ndarray, node: int) -> None:
+    before[after[node]] = before[node]
+    after[before[node]] = after[node]

@@ -19,6 +19,11 @@ from petsc4py import PETSc  # noqa: E402
 # MUMPS's controls, by their numbers in its manual.
 _MATCHING, _SCALING, _SPARE_WORKSPACE, _PIVOT_THRESHOLD = 6, 8, 14, 1
 _OUT_OF_WORKSPACE = (-8, -9, -17, -20)
+_SCALE_EACH_TIME = 7  # the setting that scales rows and columns anew at each factorisation
+_FIRST_SPARE, _MOST_SPARE = 50, 1e5  # percent of extra workspace, which is tripled whenever it runs out
+_PIVOTING, _BARELY_PIVOTING = 1e-2, 1e-8  # thresholds
+_KRYLOV_TOLERANCE = 1e-10  # if PETSc's options choose an iterative solver
+_LONG_ROW, _TIMES_MEAN_ROW = 50, 10  # a row with this many entries, plus this many times the mean, is not eliminated
 
 
 class PetscSystem:
@@ -59,7 +64,7 @@ class PetscSystem:
         self._solution, self._right = self._matrix.createVecs()
         self._solver: Any = None
         self._mumps: Any = None
-        self._spare_percent = 50
+        self._spare_percent = _FIRST_SPARE
 
     def factor(self, h: np.ndarray, theta: np.ndarray) -> bool:
         self._d = 1 / theta[~self._is_kept]
@@ -70,7 +75,7 @@ class PetscSystem:
                 is_cramped = self._mumps is not None and self._mumps.getMumpsInfog(1) in _OUT_OF_WORKSPACE
                 self._solver.destroy()  # a factorisation that has failed once refuses every later matrix
                 self._solver = self._mumps = None
-                if not is_cramped or self._spare_percent > 1e5:
+                if not is_cramped or self._spare_percent > _MOST_SPARE:
                     return False
                 self._spare_percent *= 3
         except PETSc.Error as error:
@@ -109,23 +114,24 @@ class PetscSystem:
             self._solver.setType("preonly")
             preconditioner.setType("cholesky")
             preconditioner.setFactorSolverType("mumps")
-        self._solver.setTolerances(rtol=1e-10)
+        self._solver.setTolerances(rtol=_KRYLOV_TOLERANCE)
         self._solver.setFromOptions()
         if preconditioner.getType() == "cholesky" and preconditioner.getFactorSolverType() == "mumps":
             preconditioner.setFactorSetUpSolverType()
             self._mumps = preconditioner.getFactorMatrix()
             # The diagonal changes by many orders of magnitude, so nothing is derived from the first one.
             self._mumps.setMumpsIcntl(_MATCHING, 0)
-            self._mumps.setMumpsIcntl(_SCALING, 7)
+            self._mumps.setMumpsIcntl(_SCALING, _SCALE_EACH_TIME)
             self._mumps.setMumpsIcntl(_SPARE_WORKSPACE, self._spare_percent)
-            self._mumps.setMumpsCntl(_PIVOT_THRESHOLD, 1e-2 if self.stability == Stability.ALWAYS else 1e-8)
+            threshold = _PIVOTING if self.stability == Stability.ALWAYS else _BARELY_PIVOTING
+            self._mumps.setMumpsCntl(_PIVOT_THRESHOLD, threshold)
 
 
 def _rows_to_keep(matrix: ScaledRows, lengths: np.ndarray, is_equality: np.ndarray) -> np.ndarray:
     """Equalities, and rows whose outer products would fill the matrix in more than keeping them enlarges it."""
     team, n = matrix.rows.team, matrix.rows.n
     count, entries = team.sum(np.array([np.sum(~is_equality), np.sum(lengths[~is_equality])]))
-    is_long = lengths > (50 + 10 * entries / count if count >= n else 2)
+    is_long = lengths > (_LONG_ROW + _TIMES_MEAN_ROW * entries / count if count >= n else 2)
     return is_equality | (is_long if team.sum(int(is_long.sum())) <= n else False)
 
 

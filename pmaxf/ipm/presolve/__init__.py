@@ -5,6 +5,6 @@ candidates    the way in, for `driver`. It runs once, ahead of the working set, 
   dualise       the dual of a wide problem
   propagation   problems that the implied bounds settle
   face          a vertex, where the restatement loses it
-light         a few cheap reductions, which `all_rows` applies before each run of the interior-point loop
+light         one cheap reduction, which `all_rows` applies before each run of the interior-point loop
 reductions    the single steps, each with its postsolve
 """

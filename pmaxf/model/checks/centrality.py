@@ -29,13 +29,11 @@ def region(problem: Problem) -> Problem:
 
 def _with_empty_rows_as_equalities(block: Problem) -> Problem:
     is_empty = (block.b == 0) | (block.b_upper == 0)
-    if is_empty.any():
+    if is_empty.any():  # only then is a pass worth making
         is_empty &= block.rows.influence == 0
-    return (
-        block.replace(b=np.where(is_empty, 0.0, block.b), b_upper=np.where(is_empty, 0.0, block.b_upper))
-        if is_empty.any()
-        else block
-    )
+    if not is_empty.any():
+        return block
+    return block.replace(b=np.where(is_empty, 0.0, block.b), b_upper=np.where(is_empty, 0.0, block.b_upper))
 
 
 def log_slacks(problem: Problem, x: np.ndarray, activity: np.ndarray | None) -> float:
@@ -56,7 +54,8 @@ def centre_errors(
     problem: Problem, units: Units, x: np.ndarray, activity: np.ndarray | None, y: ByRow | None, z: np.ndarray | None
 ) -> tuple[float, float]:
     """The sum of log slacks, and its gradient relative to the terms that form it. y and z are read for equalities."""
-    sums, logs, reach = np.zeros((3, problem.n)), 0.0, np.abs(x / units.column).max()
+    sums, logs = np.zeros((3, problem.n)), 0.0
+    reach = np.abs(x / units.column).max()  # times a row's unit, this bounds its terms
     for block in problem.blocks():
         values, given = _activity(block, x, activity), None if y is None else block.part_of(y)
         terms = _gradient_terms(values, block.b, block.b_upper, given, units.on(block) * reach)
@@ -64,7 +63,7 @@ def centre_errors(
         logs += sum_of_logs(values, block.b, block.b_upper)
     of_bounds = _gradient_terms(x, problem.lower, problem.upper, z, np.abs(x))
     gradient, size, doubt = problem.team.sum(sums) + of_bounds
-    size += np.mean(size * units.column) * EPSILON**0.5 / units.column
+    size += np.mean(size * units.column) * EPSILON**0.5 / units.column  # a floor, for a column that no limit holds
     residual = np.maximum(np.abs(gradient) - doubt, 0.0)
     error = float(np.max(residual / size, where=residual != 0, initial=0.0))
     # Along nearly dependent columns the rows' terms cancel, and their doubt with them. A tiny gradient then counts.
@@ -91,14 +90,8 @@ def _activity(block: Problem, x: np.ndarray, known: np.ndarray | None) -> np.nda
 def flatness_proof(problem: Problem, units: Units, x: np.ndarray, y: Any, z: np.ndarray | None) -> Proof:
     """How well (y, z) shows that some inequalities are tight at every feasible point: Aᵀy + z = 0 over tight limits."""
     if problem.is_streamed:  # only the rows that have a multiplier matter
-        values, rule = list[np.ndarray](), y
-
-        def choose(block: Problem) -> np.ndarray:
-            values.append((own := block.part_of(rule))[own != 0])
-            return own != 0
-
-        problem = problem.copy_rows(choose)[0]
-        units, y = units.with_rows(problem), np.concatenate(values)
+        problem, y = _rows_with_multipliers(problem, y)
+        units = units.with_rows(problem)
     rows, z = problem.rows, np.zeros(problem.n) if z is None else z
     activity, terms = rows.dot(x), rows.dot(np.abs(x), absolute=True)
     zoom = tally(problem, units, x, y, z, activity).zoom
@@ -109,18 +102,29 @@ def flatness_proof(problem: Problem, units: Units, x: np.ndarray, y: Any, z: np.
     error = slack + zoom * np.maximum(residual, 0.0) @ (units.column + np.abs(x))
     if not on_inequalities > _LEAST_SHARE * total:
         return Proof(0.0, np.inf)
-    return problem.team.broadcast(
-        Proof(float(on_inequalities / total), float(error / on_inequalities / _FLAT_ALLOWANCE))
-    )
+    proof = Proof(float(on_inequalities / total), float(error / on_inequalities / _FLAT_ALLOWANCE))
+    return problem.team.broadcast(proof)
+
+
+def _rows_with_multipliers(problem: Problem, y: ByRow) -> tuple[Problem, np.ndarray]:
+    """A copy of the rows where y is not zero, and those entries of y, in one pass."""
+    multipliers = []
+
+    def choose(block: Problem) -> np.ndarray:
+        own = block.part_of(y)
+        multipliers.append(own[own != 0])
+        return own != 0
+
+    rows = problem.copy_rows(choose)[0]
+    return rows, np.concatenate(multipliers)
 
 
 def widening(problem: Problem, units: Units) -> Problem:
     """The region, with a cost that falls along any ray on which some slack grows."""
     growth = np.zeros(problem.n)
     for block in problem.blocks():
-        growth += block.rows.combine_locally(
-            (np.isfinite(block.b) * 1.0 - np.isfinite(block.b_upper)) / units.on(block)
-        )
+        side = np.isfinite(block.b) * 1.0 - np.isfinite(block.b_upper)  # the sign with which a·x raises the slack
+        growth += block.rows.combine_locally(side / units.on(block))
     bound_side = np.isfinite(problem.lower) * 1.0 - np.isfinite(problem.upper)
     return problem.replace(c=-problem.team.sum(growth) - bound_side / units.column)
 

@@ -88,13 +88,15 @@ def sum_limits(
     cost = near_cost = unit_cost = gap = doubt = data_size = tight_size = misplaced = 0.0
     for i in range(count):
         value, unit, weight, y = at(values, i), at(units, i), at(weights, i), at(duals, i)
-        lower, upper, rounding = at(lowers, i), at(uppers, i), ROW_ROUNDING * at(terms, i)
+        lower, upper = at(lowers, i), at(uppers, i)
+        rounding = ROW_ROUNDING * at(terms, i)
 
         # The cost. `missing` is negative inside the limits, and `paid` is the weight of a violated soft row.
         missing = max(lower - value, value - upper)
         paid = weight if missing > 0 and weight < np.inf else 0.0
         own_cost = paid * max(missing, 0.0)
-        cost, near_cost = cost + own_cost, near_cost + min(own_cost, paid * FAR_ROW * unit)
+        cost += own_cost
+        near_cost += min(own_cost, paid * FAR_ROW * unit)
         unit_cost += paid * unit
 
         # Complementary slackness, at the limit that the dual's sign points to.

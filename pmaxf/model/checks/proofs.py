@@ -65,8 +65,8 @@ def farkas_proof(problem: Problem, units: Units, y: ByRow) -> Proof:
     # What counts as cancelled must still not explain the contradiction at an x of ordinary size.
     value += bound_terms.sum() - np.abs(combined + z) @ units.column
     residual = np.inf if np.any(uncancelled > _OWN_RESIDUAL * terms) else uncancelled @ units.column
-    proof = problem.team.broadcast(_proof(value, size + np.abs(bound_terms).sum(), residual))
-    proof = proof._replace(miss=problem.team.broadcast(float(value / (total or 1.0))))
+    proof = _proof(value, size + np.abs(bound_terms).sum(), residual)
+    proof = problem.team.broadcast(proof._replace(miss=float(value / (total or 1.0))))
     if proof.residual <= _OWN_RESIDUAL:
         noise = column_rounding(problem) * terms
         # x can move far along nearly dependent columns, so the residual must be small in those directions too.
@@ -90,9 +90,11 @@ def ray_proof(problem: Problem, units: Units, ray: np.ndarray) -> Proof:
     """How well the objective falls for ever along `ray`, with every hard row and bound kept."""
     sums = np.zeros(3)
     for block in problem.blocks():
-        weight, (leaving, is_crossed) = block.weights(np.inf), ray_residual(block, ray)
+        leaving, is_crossed = ray_residual(block, ray)
+        weight = block.weights(np.inf)
         hard = np.isinf(weight)
         sums += weight[~hard] @ leaving[~hard], np.sum(leaving[hard] / units.on(block)[hard]), is_crossed.sum()
+    # The rate at which the soft rows' cost grows, and at which the hard rows are left, in units.
     growth, residual, crossed = problem.team.sum(sums)
     blocked = (ray != 0) & (np.isfinite(np.where(ray < 0, problem.lower, problem.upper)) | (problem.q != 0))
     size = np.abs(problem.c) @ np.abs(ray) + growth

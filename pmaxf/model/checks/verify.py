@@ -19,6 +19,7 @@ _UNIT_ALLOWANCE = 2.0
 # A point that was not finished on its active set, as in any result of release 0.1.0, may leave this many tolerances in
 # its tight soft rows and its gap.
 _INTERIOR_ALLOWANCE = 20.0
+_WEIGHT_ROUNDING = 1e-9  # the share by which sums of the same weights, in another order, may differ
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ def verify(problem: Problem, result: Result) -> Verdict:
 
 
 def _audit(problem: Problem, result: Result) -> Iterator[Check]:
+    """The checks of a result, on the problem as its call understands it."""
     if result.task == "solve":
         stated = problem.as_minimisation(np.inf)
     elif result.task == "center":
@@ -96,6 +98,11 @@ class _Audit:
         self._read_rows()
 
     def _read_rows(self) -> None:
+        """Tally the point, and compare the result's list of violated rows with the truth.
+
+        MaxF's list must be exact. An LP's may leave out rows that miss only within the tolerance. That of a conflict
+        must hold every row of its certificate.
+        """
         problem, result, x, team = self.problem, self.result, self.result.x, self.problem.team
         y, z = (result.by_row("y"), result.z) if self.has_duals else (None, None)
         self.tally = optimality.Tally(problem, self.units, x, None if z is None else self.sense * z)
@@ -117,10 +124,8 @@ class _Audit:
             elif result.status == Status.INFEASIBLE and result.by_row("certificate") is not None:
                 wrong += int(np.sum(~listed & (result.on(block, "certificate") != 0)))
         self.tally.close(self.has_duals)
-        self.wrongly_listed, self.violated_weight = (
-            team.sum(wrong + abs(result.local_violated - found)),
-            team.sum(weight),
-        )
+        self.wrongly_listed = team.sum(wrong + abs(result.local_violated - found))
+        self.violated_weight = team.sum(weight)
         self.worst_unlisted = team.max(float(worst_unlisted)) / (self.tally.zoom if self.has_duals else 1.0)
 
     def checks(self) -> Iterator[Check]:
@@ -137,7 +142,8 @@ class _Audit:
         if result.status in (Status.INFEASIBLE, Status.UNBOUNDED, Status.NO_INTERIOR):
             yield from self._certificate()
         elif result.task == "center":
-            yield from self._centre() if result.status == Status.OPTIMAL else ()
+            if result.status == Status.OPTIMAL:
+                yield from self._centre()
         elif self.is_lp:
             yield from self._optimum()
 
@@ -152,9 +158,9 @@ class _Audit:
             return
         yield self._objective(weight, 0.0)
         bound = result.lower_bound or 0.0
-        yield Check("lower bound above the objective", bound - weight, 1e-9 * weight)
+        yield Check("lower bound above the objective", bound - weight, _WEIGHT_ROUNDING * weight)
         if result.status == Status.OPTIMAL:
-            yield Check("objective above its lower bound", weight - bound, 1e-9 * weight)
+            yield Check("objective above its lower bound", weight - bound, _WEIGHT_ROUNDING * weight)
 
     def _optimum(self) -> Iterator[Check]:
         yield self._objective(self.tally.objective, self.units.least_cost, 4 * self.tally.doubt)

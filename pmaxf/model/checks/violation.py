@@ -12,9 +12,9 @@ from pmaxf.rows.compensated import exact_residual
 EPSILON = float(np.finfo(np.float64).eps)
 RELATIVE_TO_LIMIT = 1e-9  # the share of its limit by which an inequality may miss
 MOST_TOLERANCES = 100.0  # caps that share, in tolerances, so that a huge limit (a shifted origin) excuses no real miss
-# An equality may miss by the tolerance times its limit and terms. Terms count in full up to the first number times the
-# limit, and beyond that by the second, so that huge terms which cancel excuse little.
-_MOST_TERMS, _LEAST_TERMS = 100.0, 1e-4
+# An equality may miss by the tolerance times its limit and its terms, since the last digits of both b and a may be
+# noise. The terms count only up to this many times the limit. Beyond that, a larger x adds only its rounding.
+_MOST_TERMS = 100.0
 _ROUNDINGS = 64  # in epsilons of an equality's terms, or an inequality's limit: the error of solving for x
 _MOST_ROUNDING = 1e-3  # caps the allowance for rounding, as a share of max(|limit|, 1), however large x is
 
@@ -39,9 +39,10 @@ def violated_rows(
     if len(close) == 0:
         return violated
     low, high, values = problem.b[close], problem.b_upper[close], activity[close]
-    side = np.where(low - values > values - high, 1.0, -1.0)
-    limit, terms = np.where(side > 0, low, high), rows.view(close).dot(np.abs(x), absolute=True)
-    missing, allowed = side * (limit - values), allowance(np.abs(limit), terms, low == high, rows.n, tolerance)
+    limit = np.where(low - values > values - high, low, high)  # the nearer one
+    terms = rows.view(close).dot(np.abs(x), absolute=True)
+    missing = np.maximum(low - values, values - high)
+    allowed = allowance(np.abs(limit), terms, low == high, rows.n, tolerance)
     # Where x is so large that the allowance no longer covers the rounding of a·x, sum it exactly.
     if len(unsure := np.flatnonzero(rows.n * EPSILON * terms > allowed)):
         below = exact_residual(rows.view(close[unsure]).stored(), x, limit[unsure])
@@ -55,7 +56,7 @@ def allowance(limit: np.ndarray, terms: np.ndarray, is_equality: np.ndarray, n: 
 
     There is no absolute floor, which would pass x = 0 whenever b is tiny.
     """
-    of_equality = tolerance * (limit + np.minimum(terms, _MOST_TERMS * limit + _LEAST_TERMS * terms))
+    of_equality = tolerance * (limit + np.minimum(terms, _MOST_TERMS * limit))
     share = np.minimum(np.where(is_equality, of_equality, RELATIVE_TO_LIMIT * limit), MOST_TOLERANCES * tolerance)
     rounding = EPSILON * (n * terms + _ROUNDINGS * np.where(is_equality, terms, limit))
     return share + np.minimum(rounding, _MOST_ROUNDING * np.maximum(limit, 1.0))

@@ -12,7 +12,7 @@ from pmaxf.model.problem import Problem
 _SAME = 1e-13  # bounds this near each other, for their size, fix the variable
 
 
-def singleton_rows(problem: Problem) -> Reduction | None:
+def singleton_rows(problem: Problem) -> "SingletonRows | None":
     """Collective."""
     rows, weight, is_fixed = problem.rows, problem.weights(np.inf), problem.lower >= problem.upper
     matters = (weight > 0) & (np.isfinite(problem.b) | np.isfinite(problem.b_upper))
@@ -23,15 +23,15 @@ def singleton_rows(problem: Problem) -> Reduction | None:
     short = short[rows.view(short).pattern_dot(~is_fixed) <= 1]
     if not problem.team.any(len(short) or not matters.all()):
         return None
-    step = _SingletonRows(problem, short, matters)
+    step = SingletonRows(problem, short, matters)
     return step if step.reduced.m < problem.m else None
 
 
-class _SingletonRows(Reduction):
+class SingletonRows(Reduction):
     """The rows at `short` have at most one column that is not fixed. Of the others, those that `matter` stay."""
 
     def __init__(self, problem: Problem, short: np.ndarray, matters: np.ndarray) -> None:
-        self.stated, self._is_kept = problem, matters.copy()
+        self.stated, self.is_kept = problem, matters.copy()
         rows, can_move = problem.rows.view(short), problem.lower < problem.upper
         # With one such column in a row, a product finds its number, and another its entry.
         found = Entries(short, rows.pattern_dot(can_move * np.arange(problem.n)).astype(np.int64), rows.dot(can_move))
@@ -40,7 +40,7 @@ class _SingletonRows(Reduction):
         fixed_terms = rows.dot(np.abs(fixed_x), absolute=True)
 
         is_empty = found.value == 0
-        self._is_kept[short] = is_empty & (np.maximum(limits[0], -limits[1]) > CONTRADICTION * fixed_terms)
+        self.is_kept[short] = is_empty & (np.maximum(limits[0], -limits[1]) > CONTRADICTION * fixed_terms)
         row, column, entry = found = found.where(~is_empty)
         implied = limits[:, ~is_empty] / entry
         low, high = np.minimum(*implied), np.maximum(*implied)
@@ -51,22 +51,22 @@ class _SingletonRows(Reduction):
         lower = np.minimum(lower, problem.upper)
         upper = np.where(np.isfinite(lower) & (upper - lower <= _SAME * np.abs(lower)), lower, upper)
         missed = np.maximum(low - upper[column], lower[column] - high)
-        self._is_kept[row] = missed > CONTRADICTION * (np.abs(lower[column]) + fixed_terms[~is_empty] / np.abs(entry))
+        self.is_kept[row] = missed > CONTRADICTION * (np.abs(lower[column]) + fixed_terms[~is_empty] / np.abs(entry))
 
         self.reduced = problem.replace(lower=lower, upper=upper)
-        if not problem.team.all(self._is_kept.all()):
-            self.reduced = self.reduced.subset(self._is_kept)
+        if not problem.team.all(self.is_kept.all()):
+            self.reduced = self.reduced.subset(self.is_kept)
 
     def dual(self, y: np.ndarray, z: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
         """The dual of a bound moves to the row that gave the bound."""
         problem = self.stated
-        all_y, is_moved = np.zeros(len(self._is_kept)), np.zeros(problem.n, np.uint8)
+        all_y, is_moved = np.zeros(len(self.is_kept)), np.zeros(problem.n, np.uint8)
         for sign, (row, column, entry) in ((1, self._gave_lower), (-1, self._gave_upper)):
             is_active = sign * z[column] > 0
             all_y[row[is_active]] = (z[column] / entry)[is_active]
             is_moved[column[is_active]] = 1
         z = np.where(problem.team.max(is_moved) > 0, 0.0, z - problem.rows.combine(all_y))
-        all_y[self._is_kept] += y
+        all_y[self.is_kept] += y
         return all_y, z
 
     def _tightest(
