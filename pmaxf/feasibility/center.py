@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pmaxf.feasibility.barrier.relative_interior import move_inside
+from pmaxf.feasibility.barrier.relative_interior import Inside, move_inside
 from pmaxf.feasibility.barrier.streamed_centre import streamed_centre
 from pmaxf.ipm import certificates
 from pmaxf.ipm.conditioning import Conditioned
@@ -78,16 +78,24 @@ def _centre(region: Problem, units: Units, run: Run, start: np.ndarray | None) -
         return feasible
     x = feasible.x
     activity = region.rows.dot(x) if feasible.activity is None else feasible.activity
-    with run.phase("presolve"):
-        local = Conditioned(region, units, x if _has_tiny_slacks(region, units, x, activity) else None)
-        u = local.convert(x)
-    with run.phase("interior"):
-        activity = activity if local.problem is region else local.problem.rows.dot(u)
-        inside = move_inside(local.problem, local.units, run, u, activity, np.zeros(region.n))
+    origin = x if _has_tiny_slacks(region, units, x, activity) else None
+
+    def enter(snaps: bool) -> tuple[Conditioned, Inside]:
+        with run.phase("presolve"):
+            local = Conditioned(region, units, origin, snaps)
+            u = local.convert(x)
+        with run.phase("interior"):
+            values = activity if local.problem is region else local.problem.rows.dot(u)
+            return local, move_inside(local.problem, local.units, run, u, values, np.zeros(region.n))
+
+    # Flatness is judged with the limits that x nearly meets moved onto it, or the solver's error would pass for room.
+    local, inside = enter(snaps=True)
     if inside.flatness is not None:
-        flat = local.restore(Solution(Status.NO_INTERIOR, u, *inside.flatness))
+        flat = local.restore(Solution(Status.NO_INTERIOR, np.zeros(region.n), *inside.flatness))
         if flat.y is not None and centrality.flatness_proof(region, units, x, flat.y, flat.z).holds(tolerance):
             return Solution(Status.NO_INTERIOR, x, z=flat.z, certificate=flat.y)
+    if origin is not None:  # the centre is that of the true limits, and beside tiny slacks such a move would show
+        local, inside = enter(snaps=False)
     if inside.flatness is not None or (barrier := inside.barrier) is None:
         return Solution(run.should_stop() or Status.INACCURATE, x)
 

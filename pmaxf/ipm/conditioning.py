@@ -38,15 +38,15 @@ class Conditioned:
     """`problem` and `units` are in the variables u. Collective, given the stated problem's units.
 
     A variable with only distant bounds counts as free. If the basis mixes it with others, its bounds become a row, at
-    the end of the last rank's.
+    the end of the last rank's. For `snaps`, see `moved_to`.
     """
 
-    def __init__(self, problem: Problem, units: Units, origin: np.ndarray | None = None) -> None:
+    def __init__(self, problem: Problem, units: Units, origin: np.ndarray | None = None, snaps: bool = True) -> None:
         self._stated, self._unit = problem, units.column
         self._origin = 0.0 if origin is None else origin
         self._basis: sp.csc_array | None = None
         if origin is not None:
-            problem = moved_to(problem, units, origin)
+            problem = moved_to(problem, units, origin, snaps)
             units = natural_units(problem)
         far = _FAR * units.column
         is_free = (problem.lower < -far) & (problem.upper > far) & (problem.q == 0)
@@ -169,11 +169,14 @@ def _with_new_columns(A: Any, found: Dependence) -> Any:
     return A
 
 
-def moved_to(problem: Problem, units: Units, origin: np.ndarray) -> Problem:
-    """The problem of the step from `origin`. Limits that it meets pass exactly through zero, and so set no scale."""
+def moved_to(problem: Problem, units: Units, origin: np.ndarray, snaps: bool = True) -> Problem:
+    """The problem of the step from `origin`. Limits that it meets pass exactly through zero, and so set no scale.
+
+    It meets a limit that is within rounding or, if it `snaps`, within the error of the solver that found it.
+    """
 
     def distances(limits: np.ndarray, values: np.ndarray, terms: np.ndarray, unit: np.ndarray) -> np.ndarray:
-        noise = ROW_ROUNDING * terms + np.minimum(_NOISE * unit, _MOST_NOISE)
+        noise = ROW_ROUNDING * terms + snaps * np.minimum(_NOISE * unit, _MOST_NOISE)
         return np.where(np.abs(limits - values) <= noise, 0.0, limits - values)
 
     activity = problem.rows.dot(origin)

@@ -117,3 +117,12 @@ def test_a_market_that_takes_nothing_leaves_no_interior():
     problem = Problem(A, b, b_upper=b, lower=0)
     assert centre(problem).status == "no_interior"
     assert pmaxf.maxf(problem, method="paper").status == "optimal"
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_limits_that_the_first_feasible_point_nearly_meets_keep_their_places(seed):
+    rng = np.random.default_rng(seed)
+    A, x = rng.normal(size=(8000, 4)), rng.normal(size=4)
+    b, b_upper = A @ x - 1e-6 * rng.random(8000), np.full(8000, np.inf)
+    b[:2] = b_upper[:2] = A[:2] @ x
+    assert centre(Problem(A, b, b_upper=b_upper)).status == "optimal"
