@@ -25,13 +25,15 @@ class Command(NamedTuple):
 
 
 COMMANDS = {
-    "solve": Command("solving:declare_solve", "solve a linear or diagonal quadratic program"),
-    "elastic": Command("solving:declare_elastic", "find the least total violation"),
-    "center": Command("solving:declare_center", "find the analytic centre of the rows and bounds"),
-    "maxf": Command("solving:declare_maxf", "violate as few rows as possible"),
-    "conflict": Command("solving:declare_conflict", "find a small set of rows that cannot hold together"),
-    "tolerate": Command("solving:declare_tolerate", "optimise while only a share of the rows is violated"),
-    "repair": Command("solving:declare_repair", "relax the fewest rows, by the least, to make a problem feasible"),
+    "solve": Command("solver_commands:declare_solve", "solve a linear or diagonal quadratic program"),
+    "elastic": Command("solver_commands:declare_elastic", "find the least total violation"),
+    "center": Command("solver_commands:declare_center", "find the analytic centre of the rows and bounds"),
+    "maxf": Command("solver_commands:declare_maxf", "violate as few rows as possible"),
+    "conflict": Command("solver_commands:declare_conflict", "find a small set of rows that cannot hold together"),
+    "tolerate": Command("solver_commands:declare_tolerate", "optimise while only a share of the rows is violated"),
+    "repair": Command(
+        "solver_commands:declare_repair", "relax the fewest rows, by the least, to make a problem feasible"
+    ),
     "verify": Command("result_files:declare_verify", "check a result against its problem, without the solver"),
     "export": Command(
         "result_files:declare_export", "write a result's violated rows as CSV, or the others as a problem"

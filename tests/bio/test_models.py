@@ -7,6 +7,7 @@ import pytest
 import pmaxf
 from pmaxf import InputError, Protein
 from pmaxf.bio.chains import Chains
+from pmaxf.bio.residues.network import logits_in_turns, mean_logits
 from pmaxf.bio.residues.profile_scores import ProfileScores
 from pmaxf.bio.residues.segments import helix_outcomes, segment_overlap
 from pmaxf.bio.residues.training import TrainingProteins
@@ -122,6 +123,18 @@ def test_a_protein_s_prediction_does_not_depend_on_its_neighbours(membrane, seco
     for model in (membrane, secondary):
         alone = np.concatenate([probabilities(model, [one]) for one in proteins])
         np.testing.assert_allclose(probabilities(model, proteins), alone, atol=1e-4)
+
+
+def test_copies_that_take_turns_cover_every_window_once(membrane):
+    chains = Chains([*CONTROL[:2], Protein("short", "M")])
+    level = membrane.second_
+    inputs = level._inputs(chains, np.random.default_rng(0).normal(size=(len(chains), 2)))
+    first, second, third = level.copies
+    np.testing.assert_allclose(logits_in_turns([first] * 3, inputs, chains), mean_logits([first], inputs), atol=1e-5)
+    pooled, mean = logits_in_turns(level.copies, inputs, chains), mean_logits(level.copies, inputs)
+    assert all(
+        abs(pooled - mean).mean() < abs(mean_logits([one], inputs) - mean).mean() for one in (first, second, third)
+    )
 
 
 def test_unresolved_labels_change_nothing():

@@ -1,4 +1,3 @@
-import contextlib
 import csv
 import gzip
 import os
@@ -222,13 +221,16 @@ def test_damaged_and_oversized_archives(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("text", [LP, MPS, SPACED], ids=["lp", "mps", "spaced"])
 def test_mangled_text_is_read_or_refused(read, text):
-    random = np.random.default_rng(0)
+    random, refused = np.random.default_rng(0), 0
     for _ in range(120):
         start = random.integers(len(text))
         old = text[start : start + random.integers(1, 9)]
         new = "".join(random.choice([*" \n*-.,e01x", "RHS", "1e-20", "é"], random.integers(4)))
-        with contextlib.suppress(InputError):
-            assert read(text, old, new).n >= 1
+        try:
+            read(text, old, new)
+        except InputError:
+            refused += 1
+    assert 60 < refused < 120  # most changes break the file, and any other exception fails the test
 
 
 @pytest.mark.parametrize("ending", [".lp", ".mps"])

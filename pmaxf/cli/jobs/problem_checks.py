@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pmaxf
-from pmaxf.cli.solving import named_groups
+from pmaxf.cli.solver_commands import named_groups
 from pmaxf.io.suffixes import file_format
 
 if TYPE_CHECKING:

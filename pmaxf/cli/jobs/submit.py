@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from pmaxf.cli.invocation import COMMANDS, Invocation, parse
-from pmaxf.cli.jobs.arrays import Each, combinations, filled
+from pmaxf.cli.jobs.placeholders import Each, combinations, filled
 from pmaxf.cli.jobs.problem_checks import ProblemChecks
 from pmaxf.errors import InputError
 from pmaxf.jobs.config import read_config
@@ -94,7 +94,7 @@ def _checked_invocation(words: list[str]) -> Invocation:
 
 
 def _solves(invocation: Invocation) -> bool:
-    return COMMANDS[invocation.name].declare.startswith("solving:")
+    return COMMANDS[invocation.name].declare.startswith("solver_commands:")
 
 
 def _with_solver_files(task: JobTask, number: int, invocation: Invocation, folder: JobFolder) -> JobTask:

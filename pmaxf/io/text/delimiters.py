@@ -13,37 +13,37 @@ DELIMITERS = ("\t", ";", "|", ",", SPACES)
 """In the order in which they are tried. A decimal comma can pass for a delimiter, so commas come late."""
 
 
-class Record(NamedTuple):
+class TextRow(NamedTuple):
     line: int
     """The number of its first line, from 1. A quoted cell may span several."""
     cells: list[str]
 
 
-def split_lines(lines: list[str], delimiter: str) -> list[Record]:
+def split_lines(lines: list[str], delimiter: str) -> list[TextRow]:
     """The rows that are not blank, with their cells stripped."""
     lines = [line.removeprefix("# ") for line in lines]  # numpy.savetxt marks its header so
     if delimiter == SPACES:
         lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    records = []
+    text_rows = []
     first_line = 1
     for cells in reader:
         stripped = [cell.strip(" \t\xa0") for cell in cells]
         if any(stripped):
-            records.append(Record(first_line, stripped))
+            text_rows.append(TextRow(first_line, stripped))
         first_line = reader.line_num + 1
-    return records
+    return text_rows
 
 
-def find_delimiter(lines: list[str]) -> tuple[str, list[Record]]:
+def find_delimiter(lines: list[str]) -> tuple[str, list[TextRow]]:
     """The first delimiter that cuts most lines, and the rows that it gives. A single column gets the comma."""
     for delimiter in DELIMITERS:
-        records = split_lines(lines, delimiter)
-        if not records:
+        text_rows = split_lines(lines, delimiter)
+        if not text_rows:
             raise InputError("It holds no rows; check that it was saved whole.")
-        cuts_most = 2 * sum(len(record.cells) > 1 for record in records) > len(records)
+        cuts_most = 2 * sum(len(text_row.cells) > 1 for text_row in text_rows) > len(text_rows)
         if cuts_most and not (delimiter == "|" and _has_bars_in_names(lines)):
-            return delimiter, records
+            return delimiter, text_rows
     return ",", split_lines(lines, ",")
 
 

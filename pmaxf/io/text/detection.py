@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Collection
 
 from pmaxf.errors import InputError
-from pmaxf.io.text.delimiters import SPACES, Record, find_delimiter
+from pmaxf.io.text.delimiters import SPACES, TextRow, find_delimiter
 from pmaxf.io.text.header import is_header
 from pmaxf.io.text.layout import Layout, count_numbers_and_words, in_number_columns
 
@@ -25,40 +25,40 @@ _KEY_HEADING = re.compile(r"(?i:name|sample|index|identifier|.*[\W_](id|name))|.
 
 def find_layout(head: list[str], header: bool | None, decimal: str | None, known_headings: Collection[str]) -> Layout:
     """`header` and `decimal` are detected if None. `known_headings` are as for `is_header`."""
-    delimiter, records = find_delimiter(head)
-    width = _usual_width(records)
+    delimiter, text_rows = find_delimiter(head)
+    width = _usual_width(text_rows)
     if delimiter == SPACES:  # a comment is a header only if it has a word for each column
-        records = [one for one in records if len(one.cells) == width or not head[one.line - 1].startswith("#")]
-    kinds = _column_kinds(records, width)
-    top = next((at for at, record in enumerate(records) if _spans_table(record.cells, kinds)), 0)
+        text_rows = [one for one in text_rows if len(one.cells) == width or not head[one.line - 1].startswith("#")]
+    kinds = _column_kinds(text_rows, width)
+    top = next((at for at, text_row in enumerate(text_rows) if _spans_table(text_row.cells, kinds)), 0)
     if header is None:
-        header = is_header(records[top:], kinds, known_headings)
+        header = is_header(text_rows[top:], kinds, known_headings)
 
     if header:
-        line, cells = records[top]
+        line, cells = text_rows[top]
         names = _names(cells, len(kinds), delimiter)
         kinds += ["empty"] * (len(names) - len(kinds))
-        rows = records[top + 1 :]
+        rows = text_rows[top + 1 :]
         lines_above = line + sum(cell.count("\n") for cell in cells)
     else:
         # A line above that holds numbers is an incomplete row, not a title. It is kept, and so will be refused.
-        top = next((at for at in range(top) if _has_numbers(records[at].cells, kinds)), top)
+        top = next((at for at in range(top) if _has_numbers(text_rows[at].cells, kinds)), top)
         names = None
-        rows = records[top:]
+        rows = text_rows[top:]
         lines_above = rows[0].line - 1
     decimal = decimal or _decimal_mark(rows, kinds, delimiter)
     return Layout(delimiter, decimal, lines_above, names, kinds, width, _row_name_columns(names or [], kinds, rows))
 
 
-def _usual_width(records: list[Record]) -> int:
+def _usual_width(text_rows: list[TextRow]) -> int:
     """The commonest number of cells in the second half, which is clear of any title."""
-    counts = Counter(len(record.cells) for record in records[len(records) // 2 :])
+    counts = Counter(len(text_row.cells) for text_row in text_rows[len(text_rows) // 2 :])
     return max(counts, key=lambda width: (counts[width], width))
 
 
-def _column_kinds(records: list[Record], width: int) -> list[str]:
+def _column_kinds(text_rows: list[TextRow], width: int) -> list[str]:
     """By what most cells of each column hold. Empty columns at the end are left out."""
-    rows = [record.cells for record in records if len(record.cells) >= width]
+    rows = [text_row.cells for text_row in text_rows if len(text_row.cells) >= width]
     rows = rows[min(len(rows) // 2, _MOST_ROWS_ABOVE_DATA) :]
     kinds = []
     for at in range(width):
@@ -97,7 +97,7 @@ def _names(header: list[str], n_columns: int, delimiter: str) -> list[str]:
     return names + [""] * (n_columns - len(names))
 
 
-def _decimal_mark(rows: list[Record], kinds: list[str], delimiter: str) -> str:
+def _decimal_mark(rows: list[TextRow], kinds: list[str], delimiter: str) -> str:
     """The commoner of point and comma. Those who separate fields by semicolons mostly write 1.234,5 for 1234.5."""
     cells = [(line, cell) for line, row in rows for cell in in_number_columns(row, kinds)]
     with_comma = [(line, cell) for line, cell in cells if _DECIMAL_COMMA.fullmatch(cell)]
@@ -115,7 +115,7 @@ def _decimal_mark(rows: list[Record], kinds: list[str], delimiter: str) -> str:
     return mark
 
 
-def _row_name_columns(names: list[str], kinds: list[str], rows: list[Record]) -> tuple[int, ...]:
+def _row_name_columns(names: list[str], kinds: list[str], rows: list[TextRow]) -> tuple[int, ...]:
     """Best first: a column called id, others with a heading of that kind, and a first column with no heading."""
     found = [
         at
@@ -127,7 +127,7 @@ def _row_name_columns(names: list[str], kinds: list[str], rows: list[Record]) ->
     return tuple(sorted(found, key=lambda at: names[at].lower() != "id"))
 
 
-def _is_key(at: int, kind: str, rows: list[Record]) -> bool:
+def _is_key(at: int, kind: str, rows: list[TextRow]) -> bool:
     """Whether a column holds words or whole numbers that all differ."""
     values = {cells[at] for _, cells in rows if at < len(cells)}
     return len(values) == len(rows) and (kind == "text" or all(map(str.isdigit, values)))

@@ -9,7 +9,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from pmaxf.errors import InputError
-from pmaxf.io.text.delimiters import Record
+from pmaxf.io.text.delimiters import TextRow
 from pmaxf.io.text.layout import FEWEST_NUMBERED, MISSING, count_numbers_and_words, in_number_columns, looks_like_number
 
 _FEWEST_IN_CLASS = 5  # where every other label comes this often, one that comes once is suspect
@@ -36,14 +36,14 @@ class _Column(NamedTuple):
         return is_new_word and min(self.below.values()) >= _FEWEST_IN_CLASS
 
 
-def is_header(records: list[Record], kinds: list[str], known_headings: Collection[str]) -> bool:
-    """Whether the first record is one. `known_headings`, in lower case, are words that only a header holds."""
-    line, cells = records[0]
+def is_header(text_rows: list[TextRow], kinds: list[str], known_headings: Collection[str]) -> bool:
+    """Whether the first row is one. `known_headings`, in lower case, are words that only a header holds."""
+    line, cells = text_rows[0]
     numbers, words = count_numbers_and_words(in_number_columns(cells, kinds))
     if words > numbers or any(cell.lower() in known_headings and not looks_like_number(cell) for cell in cells):
         return True
 
-    rows = [record.cells for record in records[1:] if len(record.cells) >= len(kinds)]
+    rows = [text_row.cells for text_row in text_rows[1:] if len(text_row.cells) >= len(kinds)]
     tops = zip(cells, kinds, strict=False) if rows else ()
     columns = [_Column(top, kind, Counter(row[at] for row in rows)) for at, (top, kind) in enumerate(tops)]
     run = _length_of_numbering(columns)

@@ -13,14 +13,14 @@ _NUMBER = rb"(?:[-+][ \t\n]*)?(?:%s|inf(?:inity)?(?![^\s<>=;]))" % DECIMAL
 _SENSE = rb"\s*([<>=]{1,2})\s*"
 
 
-class Section(NamedTuple):
+class LpSection(NamedTuple):
     kind: str
     start: int
     stop: int
     """Where the text below its heading starts and stops."""
 
 
-def read_declarations(text: bytes, sections: list[Section], parsed: ParsedFile, operators_in_names: bool) -> None:
+def read_declarations(text: bytes, sections: list[LpSection], parsed: ParsedFile, operators_in_names: bool) -> None:
     """Add the bounds and the integer columns to `parsed`.
 
     Solvers list a variable that no row uses only in these sections, so a new name is a new column.

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from pmaxf.errors import InputError
-from pmaxf.io.lp_mps.lp.declarations import Section, read_declarations
+from pmaxf.io.lp_mps.lp.declarations import LpSection, read_declarations
 from pmaxf.io.lp_mps.lp.expressions import HOW_TO_WRITE, ExpressionReader, LinearText
 from pmaxf.io.lp_mps.lp.tokens import GREATER, LABEL, LESS, LIMIT, SIGNED, UNSIGNED, VARIABLE
 from pmaxf.io.lp_mps.notes import FREE_ROW_MARK
@@ -96,9 +96,9 @@ def _parse(text: bytes, operators_in_names: bool) -> ParsedFile:
     return parsed
 
 
-def _sections(headings: list[re.Match[bytes]]) -> list[Section]:
+def _sections(headings: list[re.Match[bytes]]) -> list[LpSection]:
     """The last heading is End, and has none."""
-    return [Section(str(heading.lastgroup), heading.end(), after.start()) for heading, after in pairwise(headings)]
+    return [LpSection(str(heading.lastgroup), heading.end(), after.start()) for heading, after in pairwise(headings)]
 
 
 def _without_listed_variables(headings: list[re.Match[bytes]], columns: dict[bytes, int]) -> list[re.Match[bytes]]:
@@ -111,7 +111,7 @@ def _without_listed_variables(headings: list[re.Match[bytes]], columns: dict[byt
     return [one for one in headings if one in (headings[0], headings[-1]) or not is_variable(one)]
 
 
-def _refuse_unsolvable(text: bytes, sections: list[Section]) -> None:
+def _refuse_unsolvable(text: bytes, sections: list[LpSection]) -> None:
     for kind, start, stop in sections:
         if kind == "end":  # which is not the last heading
             refuse_at(text, stop + 1, _AFTER_END)
