@@ -21,6 +21,7 @@ from pmaxf.rows import sampling
 from pmaxf.rows.matrix import Totals
 
 _FLIPS_PER_NOISE = 0.65  # 2/π: a Gaussian's mean magnitude over its deviation, once for moves and once for entries
+_UNEVEN_ERRORS = 5.0  # with heavy tails some columns have many times the mean error, and a band must cover those too
 _FAIR_NORMS = 1.5  # how far an even sample's column norms may be from the true ones, as a factor
 _FAIR_WEIGHT = 30.0  # how far its greatest weight may be above the mean
 _LOPSIDED = 0.5  # the mean dual, in weights, beyond which `balanced` at least halves the variance and is worth a pass
@@ -153,9 +154,9 @@ class Draw:
         jumps, sizes = rows.team.sum(np.array([jump @ size, size.sum()]))
 
         # Each column's noise, as a multiple of the typical entry of a row that flips. A row flips with a chance in
-        # proportion to its entry, so with heavy tails that is far above the mean entry. For a Gaussian the two agree.
-        biased = 2 / np.pi * sampled.square_combine(1 / chance) / sampled.combine(1 / chance, absolute=True)
-        typical = np.fmax(whole.column_norms / whole.column_counts, biased)
+        # proportion to its entry, so with heavy tails that is far above the mean entry.
+        biased = sampled.square_combine(1 / chance) / sampled.combine(1 / chance, absolute=True)
+        typical = np.fmax(whole.column_norms / whole.column_counts, biased / _UNEVEN_ERRORS)
         in_rows = np.divide(noise, typical, out=0 * noise, where=noise > 0)
         if not jumps:
             return 0.0

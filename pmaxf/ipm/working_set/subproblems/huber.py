@@ -30,6 +30,7 @@ _FIRST_CURVED_COLD, _FIRST_CURVED_WARM = 1 / 2, 1 / 4  # the share of the rows i
 _NARROWING = 3.0  # each new width holds this many times fewer rows
 _CURVED_PER_COLUMN, _FEWEST_CURVED = 3, 30  # in the last width; the error is then about n/2 rows changing sides
 _SETTLED = 0.7  # in widths: a width is solved for once a step moves the curved rows by less than this, on average
+_LAST_SETTLED = 0.3  # the same for the last width, if `narrowing` is to start from the point
 _LEAST_COUNTED_LENGTH = 0.5  # a shorter step counts as this long, or a blocked one would seem to have settled
 _MOST_STEPS = 30
 
@@ -58,7 +59,7 @@ def suits(problem: Problem) -> bool:
     return problem.n <= MOST_COLUMNS and bool(np.all((problem.lower < 0) & (problem.upper > 0)))
 
 
-def rough_optimum(problem: Problem, start: np.ndarray | None) -> Solution:
+def rough_optimum(problem: Problem, start: np.ndarray | None, is_for_narrowing: bool) -> Solution:
     """A point near the optimum, with the smoothed duals of the rows; `inaccurate` if the method fails. Collective."""
     rows, team, smoothed = problem.rows, problem.team, _SmoothedRows(problem)
     x = np.zeros(problem.n) if start is None else start
@@ -95,7 +96,8 @@ def rough_optimum(problem: Problem, start: np.ndarray | None) -> Solution:
             return Solution(Status.OPTIMAL, x)  # the curved rows are all tied, so no width can be solved for
         in_widths = np.abs(change[is_curved] / smoothed.width[is_curved])
         moved, count = team.sum(np.array([in_widths.sum(), len(in_widths)]))
-        if max(length, _LEAST_COUNTED_LENGTH) * moved <= _SETTLED * count:
+        settled = _LAST_SETTLED if is_for_narrowing and wanted == fewest else _SETTLED
+        if max(length, _LEAST_COUNTED_LENGTH) * moved <= settled * count:
             if wanted == fewest:
                 return Solution(Status.OPTIMAL, x, smoothed.derivatives(activity, predicted)[0])
             wanted = max(wanted / _NARROWING, fewest)

@@ -45,7 +45,7 @@ def solve_subproblem(
     if not may_smooth or request.explains or (not request.is_rough and not narrowing.pays(problem)):
         return iterated(problem, request), may_smooth
     with run.phase("smooth"):
-        rough = on_fewer_ranks(problem, lambda rows: huber.rough_optimum(rows, request.start))
+        rough = on_fewer_ranks(problem, lambda rows: huber.rough_optimum(rows, request.start, not request.is_rough))
     if rough.status != Status.OPTIMAL:
         return iterated(problem, request), False
     if request.is_rough:

@@ -17,8 +17,9 @@ from pmaxf.model.result import Status
 from pmaxf.rows.sampling import Distribution
 
 _NEAR_PER_COLUMN, _FEWEST_NEAR = 7, 200  # enough for the n/2 rows that change sides after smoothing
-_SPARE_ROWS = 3  # a column is loose unless its near rows can balance its cost with this many of them to spare
-_NEAR_PER_LOOSE_COLUMN = (16, 32, 64)  # tried in turn, for as long as columns stay loose
+# A column is loose unless its near rows can balance its cost with some of them to spare. These pairs are tried in turn:
+# the rows to spare, and how many near rows each column gets that is still loose.
+_FOR_LOOSE_COLUMNS = ((3, 20), (0, 60), (0, 200), (0, 600))
 _LEAST_REDUCTION = 1.5  # of the rows, for smoothing and narrowing to be quicker than iterating on them all
 _MOST_TRIES = 3
 
@@ -62,15 +63,15 @@ def _near_rows(problem: Problem, x: np.ndarray, distance: np.ndarray, duals: np.
         return in_sizes < Distribution(problem.team, in_sizes).cutoff(count)
 
     is_near = nearest(problem.totals.balancing_scale, _near_count(problem))
-    for per_column in _NEAR_PER_LOOSE_COLUMN:
-        is_loose = _loose_columns(problem, x, is_near, duals)
+    for spare, per_column in _FOR_LOOSE_COLUMNS:
+        is_loose = _loose_columns(problem, x, is_near, duals, spare)
         if not is_loose.any():
             break
         is_near |= nearest(lewis_scale(problem.totals) * is_loose, per_column * int(is_loose.sum()))
     return is_near
 
 
-def _loose_columns(problem: Problem, x: np.ndarray, is_near: np.ndarray, duals: np.ndarray) -> np.ndarray:
+def _loose_columns(problem: Problem, x: np.ndarray, is_near: np.ndarray, duals: np.ndarray, spare: int) -> np.ndarray:
     """The columns along which the problem of the near rows is unbounded, or nearly so.
 
     At an optimum c + q∘x = Aᵀy. The far rows' duals are fixed, so in each column the near rows must make up the rest,
@@ -82,7 +83,7 @@ def _loose_columns(problem: Problem, x: np.ndarray, is_near: np.ndarray, duals: 
     needed = np.abs(problem.c + problem.q * x - rows.combine(middle))
     available = rows.combine(half_range, absolute=True)
     of_one_row = np.divide(rows.square_combine(half_range**2), available, out=0 * available, where=available > 0)
-    return problem.team.broadcast((available <= needed + _SPARE_ROWS * of_one_row) & (problem.column_norms > 0))
+    return problem.team.broadcast((available <= needed + spare * of_one_row) & (problem.column_norms > 0))
 
 
 def _sides(problem: Problem, activity: np.ndarray) -> np.ndarray:
