@@ -15,7 +15,7 @@ import scipy.sparse as sp
 
 from pmaxf.ipm.solution import Solution
 from pmaxf.model.checks.limits import ROW_ROUNDING, TINY_SLACK
-from pmaxf.model.checks.optimality import objective_at
+from pmaxf.model.checks.optimality import column_cost
 from pmaxf.model.checks.violation import shortfall
 from pmaxf.model.dependence import Dependence, find_dependence
 from pmaxf.model.problem import Problem
@@ -172,21 +172,16 @@ def _with_new_columns(A: Any, found: Dependence) -> Any:
 def moved_to(problem: Problem, units: Units, origin: np.ndarray, snaps: bool = True) -> Problem:
     """The problem of the step from `origin`. Limits that it meets pass exactly through zero, and so set no scale.
 
-    It meets a limit that is within rounding or, if it `snaps`, within the error of the solver that found it.
+    It meets a limit that is within the error of the solver that found it. Without `snaps` that holds only for
+    equalities, and an inequality keeps any slack that is more than rounding.
     """
 
-    def distances(limits: np.ndarray, values: np.ndarray, terms: np.ndarray, unit: np.ndarray) -> np.ndarray:
-        noise = ROW_ROUNDING * terms + snaps * np.minimum(_NOISE * unit, _MOST_NOISE)
-        return np.where(np.abs(limits - values) <= noise, 0.0, limits - values)
+    def moved(low: np.ndarray, high: np.ndarray, values: np.ndarray, terms: np.ndarray, unit: np.ndarray) -> list:
+        noise = ROW_ROUNDING * terms + np.minimum(_NOISE * unit, _MOST_NOISE) * (snaps | (low == high))
+        return [np.where(np.abs(limit - values) <= noise, 0.0, limit - values) for limit in (low, high)]
 
-    activity = problem.rows.dot(origin)
-    of_rows = activity, problem.rows.dot(np.abs(origin), absolute=True), units.row
-    of_bounds = origin, np.abs(origin), units.column
-    return problem.replace(
-        b=distances(problem.b, *of_rows),
-        b_upper=distances(problem.b_upper, *of_rows),
-        lower=distances(problem.lower, *of_bounds),
-        upper=distances(problem.upper, *of_bounds),
-        c=problem.c + problem.q * origin,
-        offset=objective_at(problem.replace(weight=np.inf), origin, activity),
-    )
+    activity, terms = problem.rows.dot(origin), problem.rows.dot(np.abs(origin), absolute=True)
+    b, b_upper = moved(problem.b, problem.b_upper, activity, terms, units.row)
+    lower, upper = moved(problem.lower, problem.upper, origin, np.abs(origin), units.column)
+    c, offset = problem.c + problem.q * origin, problem.team.broadcast(column_cost(problem, origin))
+    return problem.replace(b=b, b_upper=b_upper, lower=lower, upper=upper, c=c, offset=offset)

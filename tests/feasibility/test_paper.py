@@ -72,3 +72,9 @@ def test_tiny_limits_are_not_met_by_zero():
     problem = rebuilt(tall_problem("nearly separable", m=500), b=1e-12)
     assert violated_rows(problem, np.zeros(problem.n)).all()
     assert paper(problem).n_violated < 10
+
+
+def test_a_row_that_nearly_holds_but_conflicts_does_not_stop_the_centring():
+    problem = Problem([[1, 0], [-1, 0], [0, 1]], [1 + 5e-8, -1, 0], lower=-5, upper=[5, 4])
+    result = paper(problem, start=[1.0, 0.0])
+    assert result.n_violated == 1 and result.x[1] > 1

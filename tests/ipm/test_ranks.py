@@ -27,11 +27,13 @@ def sparse_cases():
     return [("elastic", banded), ("maxf", banded), ("center", boxed), ("solve", rebuilt(boxed, c=1.0))]
 
 
-def answers(comm, cases, backend):
+def answers(comm, cases, backend, fixes_start):
     found = []
     for task, whole in globals()[cases]():
         problem = whole if comm is None else rebuilt(whole, uneven_share(comm, whole.m), comm)
-        result = getattr(pmaxf, task)(problem, backend=backend, method="paper")
+        # Where the elastic LP has many optima, each back end may give MaxF another one to start from.
+        start = np.zeros(whole.n) if task == "maxf" and fixes_start else None
+        result = getattr(pmaxf, task)(problem, start=start, backend=backend, method="paper")
         assert pmaxf.verify(problem, result)
         gathered = result.gather()
         assert pmaxf.verify(whole, gathered)
@@ -40,15 +42,13 @@ def answers(comm, cases, backend):
 
 
 def assert_same_as_alone(ranks, cases, backend):
-    first, *others = on_ranks(ranks, answers, cases, backend)
+    fixes_start = backend == "petsc"
+    first, *others = on_ranks(ranks, answers, cases, backend, fixes_start)
     for other in others:
         assert all(np.array_equal(a[3], b[3]) and a[:3] == b[:3] for a, b in zip(first, other, strict=True))
-    for (task, status, objective, _), alone in zip(first, answers(None, cases, "auto"), strict=True):
+    for (_, status, objective, _), alone in zip(first, answers(None, cases, "auto", fixes_start), strict=True):
         assert status == alone[1]
-        if task == "maxf" and backend == "petsc":  # it may start from another of several elastic optima
-            assert objective == pytest.approx(alone[2], rel=0.2, abs=2)
-        else:
-            assert objective == pytest.approx(alone[2], rel=1e-7, abs=1e-7)
+        assert objective == pytest.approx(alone[2], rel=1e-7, abs=1e-7)
 
 
 @pytest.mark.parametrize(("ranks", "backend"), [(1, "auto"), (2, "qdldl"), (3, "lapack")])

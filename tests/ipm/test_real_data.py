@@ -1,33 +1,59 @@
 import csv
 
+import numpy as np
 import pytest
 
 import pmaxf
-
-MOST_ENTRIES = 12_000  # the larger ones are left to benchmarks/lp.py
+from tests.oracle import rebuilt
 
 
 def test_netlib_optima(shared):
-    folder, solved = shared / "data" / "netlib", 0
+    folder = shared / "data" / "netlib"
     with (folder / "optimal_values.csv").open() as file:
-        for entry in csv.DictReader(file):
-            if int(entry["nonzeros"]) <= MOST_ENTRIES or entry["name"] == "greenbea":
-                problem = pmaxf.read(folder / "feasible" / entry["file"])
-                result = pmaxf.solve(problem)
-                assert result.status == "optimal" and pmaxf.verify(problem, result), entry["name"]
-                assert result.objective == pytest.approx(float(entry["highs_optimum"]), rel=1e-6), entry["name"]
-                solved += 1
-    assert solved > 40
+        entries = list(csv.DictReader(file))
+    assert len(entries) == 61
+    for entry in entries:
+        problem = pmaxf.read(folder / "feasible" / entry["file"])
+        result = pmaxf.solve(problem)
+        assert result.status == "optimal" and pmaxf.verify(problem, result), entry["name"]
+        # The three largest have only their published optima, of which pilot's is right to three digits.
+        optimum, accuracy = (
+            (entry["highs_optimum"], 1e-6) if entry["highs_optimum"] else (entry["published_optimum"], 2e-4)
+        )
+        assert result.objective == pytest.approx(float(optimum), rel=accuracy), entry["name"]
 
 
 def test_netlib_infeasibility_is_proved(shared):
     problems = {path.name: pmaxf.read(path) for path in (shared / "data" / "netlib" / "infeasible").iterdir()}
     assert len(problems) == 19
     for name, problem in problems.items():
-        if problem.n <= 1000:
-            result = pmaxf.solve(problem)
-            assert result.status == "infeasible", name
-            assert pmaxf.verify(problem, result), name
+        result = pmaxf.solve(problem)
+        assert result.status == "infeasible", name
+        assert pmaxf.verify(problem, result), name
+
+
+def boxed(problem):
+    return rebuilt(problem, lower=np.maximum(problem.lower, -1e8), upper=np.minimum(problem.upper, 1e8))
+
+
+def penalised(problem):
+    return rebuilt(problem, weight=1e7 * np.abs(problem.c).max())
+
+
+@pytest.mark.parametrize(
+    ("name", "restate", "call", "status"),
+    [
+        ("cycle", boxed, pmaxf.solve, "optimal"),  # needs the retry with a factorisation that pivots
+        ("scagr25", penalised, pmaxf.solve, "optimal"),  # needs the finish to be given more work
+        ("scagr25", boxed, pmaxf.center, "optimal"),  # needs the barrier's steps to be refined
+        ("lotfi", boxed, pmaxf.center, "optimal"),  # needs equalities to pass through the moved origin
+        ("degen2", boxed, pmaxf.center, "no_interior"),  # needs near limits to be moved onto the origin
+    ],
+)
+def test_restated_netlib_problems(shared, name, restate, call, status):
+    problem = restate(pmaxf.read(next((shared / "data" / "netlib" / "feasible").glob(f"{name}.*"))))
+    result = call(problem)
+    assert result.status == status and pmaxf.verify(problem, result)
 
 
 @pytest.mark.parametrize(
