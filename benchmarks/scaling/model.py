@@ -96,7 +96,7 @@ def project(model, runs, rows, ranks, latency, bandwidth, disk_bandwidth):
         "communication_seconds": communication,
         "seconds_if_serial": model.compute_seconds(rows, ranks) + communication,
         "read_seconds": max(read, largest["matrix_bytes"] * growth / disk_bandwidth),
-        "write_seconds": largest["write_seconds"] * growth,  # through one rank
+        "write_seconds": largest["write_seconds"] * growth,  # as on NFS, where all parts go through one rank
     }
 
 

@@ -12,7 +12,7 @@ from pmaxf.io.text.spreadsheet import write_csv
 from pmaxf.model.problem import ROW_LABELS, Problem
 from pmaxf.model.result import Result
 
-_BLOCK_ROWS = 2**16
+_BLOCK_ROWS = 2**16  # that are turned into Python values at once
 
 
 def write_violated(path: PathLike, problem: Problem, result: Result) -> None:
@@ -44,7 +44,8 @@ def conflicting_subsystem(problem: Problem, result: Result) -> Problem:
     """The rows of `result.violated`, without weights. Rows with no names are named by their numbers. Collective."""
     _check_match(problem, result)
     part, numbers = problem.copy_rows(lambda block: result.on(block, "violated"), ROW_LABELS)
-    part.weight, part.given = None, part.given - {"weight"}
+    part.weight = None
+    part.given -= {"weight"}
     if part.row_names is None:
         part.row_names = np.strings.add("row", numbers.astype(np.dtypes.StringDType()))
     return part
@@ -64,7 +65,7 @@ def _table(block: Problem, result: Result, positions: np.ndarray) -> dict[str, n
 
 
 def _check_match(problem: Problem, result: Result) -> None:
-    """The result may be whole, or split as the problem is."""
+    """Raise unless the result answers this problem, and is either whole or split among the ranks as it is."""
     if result.n_violated < 0:
         raise InputError("The run was interrupted before it could count the violated rows; resume it first.")
     listed, count = result.by_row("violated"), result.local_violated

@@ -11,7 +11,7 @@ from bisect import bisect_right
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
 from typing import Any, TypeVar
@@ -22,7 +22,7 @@ import xxhash
 from pmaxf.errors import InputError
 from pmaxf.io.hdf5 import problem_file
 from pmaxf.io.paths import PathLike, Stamp, check_readable, naming
-from pmaxf.io.sizes import Sizes
+from pmaxf.io.sizes import VECTOR_BYTES_PER_ROW, Sizes
 from pmaxf.io.suffixes import file_format
 from pmaxf.model import arrays
 from pmaxf.model.problem import COLUMN_DEFAULTS, COLUMN_KEYWORDS, ROW_LABELS
@@ -39,23 +39,27 @@ _FEWEST_BLOCKS = 16  # so that ranks can share a small file too
 class _Header:
     """What is known of a file without holding its rows."""
 
-    file: Stamp
+    stamp: Stamp
     sizes: Sizes
     bytes_to_hold: int
     chunk_height: int
     """The rows that are stored, and so best read, together. Zero if only the whole file can be read."""
     is_self_contained: bool
-    column_digests: dict[str, int]
+    """Whether no rows lie in other files, so that its stamp shows any change."""
     columns: dict[str, Any]
+    """The column data. Only the first file's is kept; the others are compared with it by their digests."""
+    column_digests: dict[str, int]
 
     @property
     def starts(self) -> range:
-        """The first row of each of its blocks."""
-        rows, chunk = self.sizes.rows, self.chunk_height
-        row_bytes = self.sizes.matrix_bytes / max(rows, 1) + 24
-        height = min(int(_BLOCK_BYTES / row_bytes), rows // _FEWEST_BLOCKS)
-        height = min(max(height // chunk, 1) * chunk, int(_LARGEST_BLOCK_BYTES / row_bytes)) if chunk else rows
-        return range(0, max(rows, 1), max(height, 1))
+        """The first row of each of its blocks. A file with no rows has one empty block."""
+        rows = max(self.sizes.rows, 1)
+        if not self.chunk_height:
+            return range(0, rows, rows)
+        row_bytes = self.sizes.matrix_bytes / rows + VECTOR_BYTES_PER_ROW
+        wanted = min(int(_BLOCK_BYTES / row_bytes), rows // _FEWEST_BLOCKS)
+        in_whole_chunks = max(wanted // self.chunk_height, 1) * self.chunk_height
+        return range(0, rows, max(min(in_whole_chunks, int(_LARGEST_BLOCK_BYTES / row_bytes)), 1))
 
 
 class FileSource:
@@ -71,18 +75,20 @@ class FileSource:
         self.columns = headers[0].columns
         self.sizes = Sizes.of([header.sizes for header in headers])
         self.notices_changes = all(header.is_self_contained for header in headers)
-        self._headers, self._ends = headers, [0, *accumulate(len(header.starts) for header in headers)]
-        self.numbers = range(self._ends[-1])[even_share(self._ends[-1], team.size, team.rank)]
-        self._own = [  # each file in which this rank has blocks, and where those start
-            (header, starts)
-            for header, first in zip(headers, self._ends, strict=False)
-            if (starts := header.starts[max(self.numbers.start - first, 0) : max(self.numbers.stop - first, 0)])
-        ]
-        heights = [(header, min(starts.stop, header.sizes.rows) - starts.start) for header, starts in self._own]
-        self.local_rows = sum(height for _, height in heights)
-        self.bytes_to_hold = sum(
-            header.bytes_to_hold * height / max(header.sizes.rows, 1) for header, height in heights
-        )
+        self._headers = headers
+        self._first_blocks = [0, *accumulate(len(header.starts) for header in headers)]
+        """The number of each file's first block, and then the count of all blocks."""
+        own_blocks = even_share(self._first_blocks[-1], team.size, team.rank)
+        self.numbers = range(own_blocks.start, own_blocks.stop)
+        self._own: list[tuple[_Header, range]] = []
+        """Each file in which this rank has blocks, and the rows at which those start."""
+        self.local_rows, self.bytes_to_hold = 0, 0.0
+        for header, first in zip(headers, self._first_blocks, strict=False):
+            if starts := header.starts[max(own_blocks.start - first, 0) : max(own_blocks.stop - first, 0)]:
+                self._own.append((header, starts))
+                height = min(starts.stop, header.sizes.rows) - starts.start
+                self.local_rows += height
+                self.bytes_to_hold += header.bytes_to_hold * height / max(header.sizes.rows, 1)
 
     def check_streamable(self) -> None:
         if len(self._headers) == 1 and not self._headers[0].chunk_height:
@@ -92,8 +98,9 @@ class FileSource:
             )
 
     def label(self, number: int) -> str:
-        place = bisect_right(self._ends, number) - 1
-        path, start = self._headers[place].file.path, self._headers[place].starts[number - self._ends[place]]
+        place = bisect_right(self._first_blocks, number) - 1
+        header = self._headers[place]
+        path, start = header.stamp.path, header.starts[number - self._first_blocks[place]]
         return f"{path} (counting from its row {start:,})" if start else str(path)
 
     def read(self) -> Iterator[Mapping[str, Any]]:
@@ -101,17 +108,18 @@ class FileSource:
 
     def _read(self) -> Generator[Mapping[str, Any], None, None]:
         for header, starts in self._own:
-            header.file.check()
-            if file_format(header.file.path) != "hdf5":
-                whole = _read_whole(header.file.absolute_path, self._relax)
+            header.stamp.check()
+            if file_format(header.stamp.path) != "hdf5":
+                whole = _read_whole(header.stamp.absolute_path, self._relax)
                 yield {name: values for name, values in whole.items() if name not in COLUMN_KEYWORDS}
                 continue
-            with problem_file.opened(header.file.absolute_path) as contents:
+            with problem_file.opened(header.stamp.absolute_path) as contents:
                 labels = [name for name in ROW_LABELS if name in contents.vectors]
                 for start in starts:
-                    header.file.check()
-                    rows = contents.row_numbers(run := slice(start, min(start + starts.step, contents.m)))
-                    header.file.check()
+                    header.stamp.check()
+                    run = slice(start, min(start + starts.step, contents.m))
+                    rows = contents.matrix_and_vectors(run)
+                    header.stamp.check()  # the file may have changed while it was being read
                     yield rows | {name: partial(_read_labels, header, name, run) for name in labels}
 
 
@@ -120,49 +128,53 @@ def _header(path: PathLike, relax: bool, keeps_columns: bool) -> _Header:
     stamp = Stamp(path)
     if file_format(path) == "hdf5":
         with problem_file.opened(path) as contents:
-            everything, columns = slice(0, contents.m), contents.column_data()
-            facts = contents.sizes(everything), contents.bytes_to_hold(everything), contents.matrix.chunk_height
-            is_self_contained = contents.is_self_contained
+            all_rows, columns = slice(0, contents.m), contents.column_data()
+            sizes, bytes_to_hold = contents.sizes(all_rows), contents.bytes_to_hold(all_rows)
+            chunk_height, is_self_contained = contents.matrix.chunk_height, contents.is_self_contained
             contents.log_orientation()
     else:
         whole = _read_whole(path, relax)
-        columns, sizes = {name: whole[name] for name in COLUMN_KEYWORDS if name in whole}, Sizes.of_matrix(whole["A"])
-        facts, is_self_contained = (sizes, sizes.matrix_bytes + 24 * sizes.rows, 0), True
+        columns = {name: whole[name] for name in COLUMN_KEYWORDS if name in whole}
+        sizes = Sizes.of_matrix(whole["A"])
+        bytes_to_hold = sizes.matrix_bytes + VECTOR_BYTES_PER_ROW * sizes.rows
+        chunk_height, is_self_contained = 0, True
     with naming(path):
-        digests = _digests(columns, facts[0].columns)
-    header = _Header(stamp, *facts, is_self_contained, digests, columns)
-    return header if keeps_columns else replace(header, columns={})
+        digests = _digests(columns, sizes.columns)
+    kept_columns = columns if keeps_columns else {}
+    return _Header(stamp, sizes, bytes_to_hold, chunk_height, is_self_contained, kept_columns, digests)
 
 
 def _digests(columns: dict[str, Any], n: int) -> dict[str, int]:
     """A checksum for each part of the column data, the same however that part was written or left to its default."""
+    digests = {"the number of columns": n}
     lengths = dict.fromkeys(COLUMN_DEFAULTS, n) | {"offset": 1, "maximize": 1}
-    parts = {
-        name: (arrays.as_vector(name, columns.get(name), COLUMN_DEFAULTS.get(name, 0.0), length, "column") + 0.0).data
-        for name, length in lengths.items()
-    }
+    for name, length in lengths.items():
+        values = arrays.as_vector(name, columns.get(name), COLUMN_DEFAULTS.get(name, 0.0), length, "column")
+        digests[name] = xxhash.xxh3_64_intdigest((values + 0.0).data)  # the sum turns -0.0 into 0.0
     names = arrays.as_names("column_names", columns.get("column_names"), n, "column")
-    spelled = repr(None if names is None else names.tolist()).encode()
-    digests = {name: xxhash.xxh3_64_intdigest(part) for name, part in (parts | {"column_names": spelled}).items()}
-    return {"the number of columns": n, **digests}
+    digests["column_names"] = xxhash.xxh3_64_intdigest(repr(None if names is None else names.tolist()).encode())
+    return digests
 
 
 def _check_agreement(headers: list[_Header]) -> None:
     first, seen = headers[0], set()
     for header in headers:
-        if (real_path := os.path.realpath(header.file.path)) in seen:
-            raise InputError(f"{header.file.path} is listed twice, so its rows would count twice; list each file once.")
-        seen.add(real_path)
-        for name in (name for name, digest in header.column_digests.items() if digest != first.column_digests[name]):
+        if (real_path := os.path.realpath(header.stamp.path)) in seen:
             raise InputError(
-                f"{first.file.path} and {header.file.path} disagree on {name}. Files that make one problem must hold "
-                "the same column data; to solve them apart, give one at a time."
+                f"{header.stamp.path} is listed twice, so its rows would count twice; list each file once."
+            )
+        seen.add(real_path)
+        differing = [name for name, digest in header.column_digests.items() if digest != first.column_digests[name]]
+        if differing:
+            raise InputError(
+                f"{first.stamp.path} and {header.stamp.path} disagree on {differing[0]}. Files that make one problem "
+                "must hold the same column data; to solve them apart, give one at a time."
             )
 
 
 def _read_labels(header: _Header, name: str, run: slice) -> np.ndarray:
-    header.file.check()
-    with problem_file.opened(header.file.absolute_path) as contents:
+    header.stamp.check()
+    with problem_file.opened(header.stamp.absolute_path) as contents:
         return contents.vector(name, run)
 
 

@@ -1,4 +1,7 @@
-"""Tell one problem from another cheaply, on any number of ranks."""
+"""Tell one problem from another cheaply, on any number of ranks.
+
+Checkpoints store a fingerprint, so a change to any number here would make pmaxf refuse those that users have.
+"""
 
 import hashlib
 import math
@@ -9,8 +12,8 @@ import numpy as np
 from pmaxf.model.problem import COLUMN_DEFAULTS, ROW_DEFAULTS, Problem
 from pmaxf.parallel.compiled import kernel
 
-_HASHED_WHOLE = 2**22
-_BLOCK = 2**16
+_HASHED_WHOLE = 2**22  # entries of A
+_BLOCK = 2**16  # values that are converted to float64 at once
 
 
 @dataclass(frozen=True)
@@ -31,24 +34,37 @@ class Fingerprint:
 def fingerprint(problem: Problem) -> Fingerprint:
     """The same whether the rows are in memory or streamed, which takes a pass. Collective."""
     team = problem.team
-    first, total = team.sum_before(problem.local_entries), team.sum(problem.local_entries)
-    stride = 1 if total <= _HASHED_WHOLE else max(1, total // problem.m)
+    stride, first_entry = _stride(problem), team.sum_before(problem.local_entries)
+    by_block = []
+    for block in problem.blocks():
+        by_block.append(_hashes_of_block(block, problem.given, first_entry, stride))
+        first_entry += block.local_entries
+    own = [sum(hashes) for hashes in zip(*by_block, strict=True)]
+    of_rows = [sum(hashes) % 2**64 for hashes in zip(*team.allgather(own), strict=True)]
+    of_columns = [_hash(getattr(problem, name), 0) for name in COLUMN_DEFAULTS]
+    summary = repr((problem.m, problem.n, problem.offset, problem.maximize, of_rows + of_columns))
+    return Fingerprint(hashlib.sha256(summary.encode()).hexdigest(), problem.column_norms)
+
+
+def _stride(problem: Problem) -> int:
+    """One in this many of the stored entries of A is hashed. Collective."""
+    entries = problem.team.sum(problem.local_entries)
+    stride = 1 if entries <= _HASHED_WHOLE else max(1, entries // problem.m)
     while math.gcd(stride, problem.n) > 1:  # so that the sample visits every column
         stride -= 1
-    own = []
-    for block in problem.blocks():
-        vectors = [getattr(block, name) if name in problem.given else np.empty(0) for name in ROW_DEFAULTS]
-        A = block.A
-        entries = [A.data, A.indices] if block.is_sparse else [A.reshape(-1), np.empty(0)]
-        own.append([_hash(vector, block.first_row) for vector in vectors])
-        own[-1] += [_hash(values[-first % stride :: stride], -(-first // stride)) for values in entries]
-        own[-1].append(_hash(np.diff(A.indptr), block.first_row) if block.is_sparse else 0)
-        first += len(entries[0])
-    sums = [sum(parts) for parts in zip(*own, strict=True)]
-    sums = [sum(parts) % 2**64 for parts in zip(*team.allgather(sums), strict=True)]
-    sums += [_hash(getattr(problem, name), 0) for name in COLUMN_DEFAULTS]
-    summary = repr((problem.m, problem.n, problem.offset, problem.maximize, sums))
-    return Fingerprint(hashlib.sha256(summary.encode()).hexdigest(), problem.column_norms)
+    return stride
+
+
+def _hashes_of_block(block: Problem, given: frozenset[str], first_entry: int, stride: int) -> list[int]:
+    """Of each row vector, and of A's values, their columns and the rows' lengths. What is absent hashes to zero."""
+    hashes = [_hash(getattr(block, name), block.first_row) if name in given else 0 for name in ROW_DEFAULTS]
+    skipped = -first_entry % stride
+    hashed_before = (first_entry + skipped) // stride
+    A = block.A
+    if not block.is_sparse:
+        return [*hashes, _hash(A.reshape(-1)[skipped::stride], hashed_before), 0, 0]
+    hashes += [_hash(values[skipped::stride], hashed_before) for values in (A.data, A.indices)]
+    return [*hashes, _hash(np.diff(A.indptr), block.first_row)]
 
 
 def _hash(values: np.ndarray, first: int) -> int:
@@ -62,6 +78,7 @@ def _hash(values: np.ndarray, first: int) -> int:
 
 @kernel
 def _mixed_sum(words: np.ndarray, first: int) -> np.uint64:
+    """Mix each word with its position, by SplitMix64's multipliers, and add them up."""
     total = np.uint64(0)
     for k in range(len(words)):
         word = words[k] ^ (np.uint64(first + k + 1) * np.uint64(0x9E3779B97F4A7C15))

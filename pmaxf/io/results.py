@@ -77,15 +77,16 @@ def _pieces(result: Result) -> Iterator[tuple[str, np.ndarray]]:
     held: dict[str, Any] = {name: result.by_row(name) for name in result.row_fields}
     rules = {name: rule for name, rule in held.items() if isinstance(rule, RowRule)}
     yield from ((name, values) for name, values in held.items() if name not in rules)
-    for block in next(iter(rules.values())).problem.own_blocks() if rules else ():
+    if not rules:
+        return
+    for block in next(iter(rules.values())).problem.own_blocks():
         for name, rule in rules.items():
-            yield (
-                name,
-                block.first_row + np.flatnonzero(block.part_of(rule)) if name == "violated" else block.part_of(rule),
-            )
+            values = block.part_of(rule)
+            yield name, block.first_row + np.flatnonzero(values) if name == "violated" else values
 
 
 def _description(file: h5py.File) -> dict[str, Any]:
+    """The fields of `Result` that are not vectors."""
     try:
         fields = {name: attribute(file, name) for name in _SCALARS if name in file.attrs or name != "lower_bound"}
         if missing := [name for name, value in fields.items() if value is None]:
@@ -102,6 +103,7 @@ def _description(file: h5py.File) -> dict[str, Any]:
 
 
 def _vector(dataset: h5py.Dataset, problem: Problem | None, by_row: bool) -> Any:
+    """A stored vector: whole or, if it goes `by_row` of a problem, this rank's part as an array or a rule."""
     stored = length(dataset)
     if problem is not None and stored != (count := problem.m if by_row else problem.n):
         raise InputError(
@@ -120,6 +122,7 @@ def _vector(dataset: h5py.Dataset, problem: Problem | None, by_row: bool) -> Any
 
 
 def _violated(dataset: h5py.Dataset, problem: Problem | None) -> Any:
+    """This rank's part of the sorted list of violated rows, or for streamed rows a rule that gives it as a mask."""
     start, stop = 0, length(dataset)
     if problem is not None:
         # Numbers outside the problem go to the first or last rank, for `verify` to find.
@@ -129,7 +132,8 @@ def _violated(dataset: h5py.Dataset, problem: Problem | None) -> Any:
             stop = max(start, bisect.bisect_left(dataset, problem.first_row + problem.local_rows))
     if problem is None or not problem.is_streamed:
         return read_part(dataset, slice(start, stop), np.int64)
-    reopened, starts = _reopener(dataset), {problem.first_row: start}  # where each block's numbers start in the list
+    reopened = _reopener(dataset)
+    starts = {problem.first_row: start}  # by a block's first row, where its numbers start in the list
 
     def on(block: Problem) -> np.ndarray:
         with reopened() as dataset:

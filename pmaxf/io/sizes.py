@@ -9,10 +9,14 @@ import numpy as np
 
 from pmaxf.parallel.memory import MOST_COPIED_ENTRIES
 
-_PROGRAM_BYTES = 400e6
+_PROGRAM_BYTES = 400e6  # Python, the libraries and the compiled kernels
 _STREAMING_BYTES = 600e6  # the samples, the working set and two blocks
+VECTOR_BYTES_PER_ROW = 24
+"""b, b_upper and weight."""
 SOLVER_BYTES_PER_ROW = 100
 """The vectors of a solve on the working set, or of a search. Iterating on all rows takes more, and checks for it."""
+_ROOM_FOR_A = 1.25  # times its size, for the buffers of reading and the rows that are copied
+_DENSE_SYSTEM_BYTES = 24  # for each entry of the normal matrix: the matrix, its factor and a rank's part
 _DENSE_SYSTEM_COLUMNS = 3000  # wider problems are factored sparsely, at a cost that sizes do not tell
 
 
@@ -43,8 +47,8 @@ class Sizes:
 
     def memory_per_rank(self, ranks: int, streamed: bool = False, searches: bool = True) -> int:
         """An estimate of the bytes that one of `ranks` ranks needs for a solve, or for MaxF if it `searches`."""
-        held = (1.25 * self.matrix_bytes + SOLVER_BYTES_PER_ROW * self.rows) / ranks
+        held = (_ROOM_FOR_A * self.matrix_bytes + SOLVER_BYTES_PER_ROW * self.rows) / ranks
         held = min(held, _STREAMING_BYTES) if streamed else held
         if searches and ranks > 1 and self.entries <= MOST_COPIED_ENTRIES:
             held += 2 * self.matrix_bytes + SOLVER_BYTES_PER_ROW * self.rows  # the gathered pieces, and their join
-        return int(_PROGRAM_BYTES + held + 24 * min(self.columns, _DENSE_SYSTEM_COLUMNS) ** 2)
+        return int(_PROGRAM_BYTES + held + _DENSE_SYSTEM_BYTES * min(self.columns, _DENSE_SYSTEM_COLUMNS) ** 2)

@@ -7,9 +7,8 @@ import signal
 import sys
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,6 +26,7 @@ from pmaxf.parallel.compiled import on_compiling
 from pmaxf.parallel.signals import stop_requested
 from pmaxf.parallel.team import Team
 from pmaxf.parallel.threads import core_share, use_threads
+from pmaxf.parallel.timings import Timings
 
 _CLOSING_PASSES = 2  # over streamed rows, after a run has decided to go on: its next step, and the count for the result
 
@@ -58,22 +58,20 @@ class Run:
         self.team, self.settings, self.callback = team, settings, callback
         self.log = Log(settings.verbose and team.is_root, shows_bound=settings.method == "exact")
         self.history: list[Step] = []
-        self.stopped: Status | None = None
         self.state: dict[str, Any] = {}
         """Numbers and strings that a resumed run needs besides x."""
         self.sense = 1.0
         """−1 when the solver minimises the negative of the user's objective."""
         self._best: np.ndarray | None = None
+        """The last point that was recorded."""
         self._began = time.perf_counter()
         self._pass_seconds, self._earlier_passes = pass_seconds, len(pass_seconds)
         self._interrupted = False
         self._callback_failure: BaseException | None = None
         self._muted = 0
+        """How many `quietly` blocks are open."""
         self._mentioned: set[str] = set()
-        self._phases: list[str] = []
-        self._spent: dict[str, list[float]] = defaultdict(lambda: [0.0] * 5)
-        """For each phase: its calls, seconds, collectives, bytes sent and seconds in MPI."""
-        self._mark = self._meters()
+        self._timings = Timings(team)
 
     @property
     def seconds(self) -> float:
@@ -116,10 +114,7 @@ class Run:
         elif limit is not None and self.seconds + self._seconds_to_close() >= limit:
             own = Status.TIME_LIMIT
         by_urgency = (None, Status.TIME_LIMIT, Status.INTERRUPTED)
-        reason = by_urgency[(team or self.team).max(by_urgency.index(own))]
-        if team is None:
-            self.stopped = reason
-        return reason
+        return by_urgency[(team or self.team).max(by_urgency.index(own))]
 
     @contextmanager
     def quietly(self) -> Iterator[None]:
@@ -145,27 +140,21 @@ class Run:
             return None if callback is None else callback(dataclasses.replace(progress, x=x))
 
         is_watched = not self._muted and team.any(callback is not None)
-        self.callback, self.sense = translated if is_watched else callback, sense * self.sense
+        self.callback = translated if is_watched else callback
+        self.sense *= sense
         try:
             yield
         finally:
-            self.callback, self.sense = callback, sense * self.sense
+            self.callback = callback
+            self.sense *= sense
 
-    @contextmanager
-    def phase(self, name: str) -> Iterator[None]:
+    def phase(self, name: str) -> AbstractContextManager[None]:
         """Charge the time inside to `name`, less that of phases within it."""
-        self._charge()
-        self._phases.append(name)
-        self._spent[name][0] += 1
-        try:
-            yield
-        finally:
-            self._charge()
-            self._phases.pop()
+        return self._timings.phase(name)
 
     def calls(self, phase: str) -> int:
         """How often this rank has entered a phase."""
-        return int(self._spent[phase][0]) if phase in self._spent else 0
+        return self._timings.calls(phase)
 
     def finish(self, problem: Problem, task: str, status: Status, violated: ByRow, **fields: Any) -> Result:
         """Build the result and close the log. `violated` is a mask of this rank's rows. Collective."""
@@ -177,7 +166,6 @@ class Run:
             listed = np.flatnonzero(violated)
             listed += problem.first_row
             count = len(listed)
-        self._charge()
         shared: dict[str, Any] = self.team.broadcast({"seconds": self.seconds, "history": tuple(self.history)})
         result = (StreamedResult if problem.is_streamed else Result)(
             task=task,
@@ -186,7 +174,7 @@ class Run:
             violated=listed,
             ranks=self.team.size,
             settings=self.settings,
-            timings=self._timings(),
+            timings=self._timings.table(),
             team=self.team,
             **shared,
             **fields,
@@ -204,27 +192,8 @@ class Run:
         return _CLOSING_PASSES * max(own_passes, default=0.0)
 
     def _describe(self) -> str:
-        return f"(still working at {self.seconds:.0f} s{''.join(f', in {name}' for name in self._phases[-1:])})"
-
-    def _meters(self) -> tuple[float, ...]:
-        traffic = self.team.traffic
-        return time.perf_counter(), traffic.calls, traffic.bytes, traffic.seconds
-
-    def _charge(self) -> None:
-        before, self._mark = self._mark, self._meters()
-        spent = self._spent[self._phases[-1] if self._phases else "other"]
-        for meter, reading in enumerate(self._mark):
-            spent[1 + meter] += reading - before[meter]
-
-    def _timings(self) -> dict[str, dict[str, float]]:
-        names = self.team.broadcast(list(self._spent))
-        spent = np.array([self._spent[name] for name in names])
-        most = self.team.max(spent)
-        busy = spent[:, 1] - spent[:, 4]
-        imbalance = self.team.max(busy) / np.maximum(self.team.sum(busy) / self.team.size, 1e-12)
-        keys = ("calls", "seconds", "collectives", "bytes", "mpi_seconds", "imbalance")
-        table = np.column_stack([most, imbalance]).tolist()
-        return {name: dict(zip(keys, row, strict=True)) for name, row in zip(names, table, strict=True)}
+        phase = self._timings.current
+        return f"(still working at {self.seconds:.0f} s{f', in {phase}' if phase else ''})"
 
     @contextmanager
     def _catching_interrupts(self) -> Iterator[None]:
@@ -256,7 +225,7 @@ def running(
     with team.together():
         settings = Settings.from_keywords(keywords)
     settings = dataclasses.replace(team.broadcast(settings), threads=settings.threads)
-    share = core_share(team)
+    share = core_share(team)  # collective, so it is called even where this rank has been given its threads
     run = Run(team, settings, callback, problem.pass_seconds if isinstance(problem, StreamedProblem) else ())
     run.state = team.broadcast(dict(resume or {}))
     threads = settings.threads or share

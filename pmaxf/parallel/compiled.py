@@ -24,10 +24,10 @@ def kernel(function: F, **options: Any) -> F:
     Numba checks only the kernel's own file for changes, so keep a kernel beside the kernels it calls.
     """
     dispatcher: Any = numba.njit(nogil=True, **OPTIONS, **options)(function)
-    if dispatcher is not function:  # which it is when the compiler is switched off
+    if not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         with suppress(RuntimeError):  # no folder is writable
             dispatcher.enable_caching()
-            dispatcher._cache._cache_file.__class__ = _SharedCacheFile
+            _SharedCacheFile.install_in(dispatcher)
     return cast(F, dispatcher)
 
 
@@ -56,11 +56,12 @@ def on_compiling(notify: Callable[[], None]) -> Iterator[None]:
 
 class _FirstCompilation(event.Listener):
     def __init__(self, notify: Callable[[], None]) -> None:
-        self._waiting = [notify]
+        self._notify, self._has_notified = notify, False
 
     def on_start(self, compilation: Any) -> None:
-        if self._waiting and compilation.data["dispatcher"].py_func.__module__.startswith("pmaxf."):
-            self._waiting.pop()()
+        if not self._has_notified and compilation.data["dispatcher"].py_func.__module__.startswith("pmaxf."):
+            self._has_notified = True
+            self._notify()
 
     def on_end(self, compilation: Any) -> None:
         pass
@@ -70,12 +71,20 @@ class _SharedCacheFile(caching.IndexDataCacheFile):
     """A cache that many ranks may write at once: each file of code is named for its signature and processor.
 
     Numba numbers the files instead, so two ranks that compile different signatures at once can both take number 1,
-    and a later run loads the wrong code. A lock would not do, as many cluster file systems have none. Numba has no
-    public way to name the files, so pyproject.toml allows only the releases that pass tests/parallel/test_compiled.py.
+    and a later run loads the wrong code. A lock would not do, as many cluster file systems have none. Numba's one
+    public hook, the cache locator, chooses a folder for each function and never sees a signature.
+
+    So this class relies on Numba's private names, and pyproject.toml allows only the releases that pass
+    tests/parallel/test_compiled.py.
     """
 
+    @classmethod
+    def install_in(cls, dispatcher: Any) -> None:
+        dispatcher._cache._cache_file.__class__ = cls
+
     def save(self, key: Any, data: Any) -> None:
-        name = self._data_name(int(hashlib.sha256(repr(key).encode()).hexdigest()[:15], 16))
+        number = int(hashlib.sha256(repr(key).encode()).hexdigest()[:15], 16)
+        name = self._data_name(number)
         with suppress(OSError):  # a full disk costs only the cache
             self._save_data(name, data)
-            self._save_index({**self._load_index(), key: name})
+            self._save_index({**self._load_index(), key: name})  # if another rank's entry is lost, it is compiled again

@@ -19,10 +19,9 @@ def require_memory(team: Team, needed: float, what: str, remedy: str) -> None:
     """Raise on every rank unless each can allocate its `needed` bytes more. Collective."""
     if team.max(float(needed)) < _NEGLIGIBLE_BYTES:
         return
-    neighbours = team.on_this_node((needed, _held()))
-    on_node, held = map(sum, zip(*neighbours, strict=True))
+    needed_on_node, held_on_node = map(sum, zip(*team.on_this_node((needed, _held())), strict=True))
     with team.together():
-        for wanted, free in ((on_node, _free_on_node(held)), (needed, _free_in_process())):
+        for wanted, free in ((needed_on_node, _free_on_node(held_on_node)), (needed, _free_in_process())):
             if wanted > free:
                 raise InputError(
                     f"{what} needs {format_bytes(wanted)} of memory where {format_bytes(free)} is free. {remedy}"
@@ -60,7 +59,8 @@ def _held() -> int:
 def _free_on_node(held: float) -> float:
     """The least that the machine, a container and SLURM's grant leave, when the ranks here hold so many bytes."""
     per_node, per_cpu, cpus = map(_slurm_number, ("SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU", "SLURM_CPUS_ON_NODE"))
-    granted = (per_node or per_cpu * cpus) * 2**20 or math.inf
+    megabytes = per_node or per_cpu * cpus  # zero outside a job, and where the job has the node's whole memory
+    granted = megabytes * 2**20 if megabytes else math.inf
     in_groups = (limit - used for limit, used in cgroups.memory_limits())
     return max(0, min(psutil.virtual_memory().available, granted - held, *in_groups))
 

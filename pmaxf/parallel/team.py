@@ -33,11 +33,11 @@ class Team:
     A `borrowed` communicator is the caller's, who may have messages in flight on it, so the team talks on a duplicate.
     """
 
-    def __init__(self, comm: Any = None, traffic: Traffic | None = None, borrowed: bool = False) -> None:
+    def __init__(self, comm: Any = None, borrowed: bool = False) -> None:
         self.comm, self._borrowed = comm, borrowed
         self.rank: int = 0 if comm is None else comm.Get_rank()
         self.size: int = 1 if comm is None else comm.Get_size()
-        self.traffic = traffic or Traffic()
+        self.traffic = Traffic()
 
     @staticmethod
     def of(comm: Any) -> Team:
@@ -64,8 +64,9 @@ class Team:
     def sum_on_root(self, array: np.ndarray) -> np.ndarray | None:
         """Add the other ranks' contiguous arrays into the root's; None elsewhere. It sends half of what `sum` does."""
         if self.size > 1:
+            sent, received = (_mpi().IN_PLACE, array) if self.is_root else (array, None)
             with self._counted(array.nbytes):
-                self._private.Reduce(*((_mpi().IN_PLACE, array) if self.is_root else (array, None)), _mpi().SUM, 0)
+                self._private.Reduce(sent, received, _mpi().SUM, 0)
         return array if self.is_root else None
 
     def max(self, value: T) -> T:
@@ -150,7 +151,7 @@ class Team:
         if failure is not None and self.rank == first:
             self.broadcast(_sendable(failure), first)
             raise failure
-        raise self.broadcast(BaseException(), first)
+        raise self.broadcast(BaseException(), first)  # the argument only stands in for the failure that arrives
 
     def on_root(self, task: Callable[[], T]) -> T:
         """Run `task` on the root alone; every rank gets its value or its exception."""
@@ -159,17 +160,6 @@ class Team:
             if self.is_root:
                 value = task()
         return self.broadcast(value)
-
-    @contextmanager
-    def split(self, color: int) -> Iterator[Team]:
-        """The ranks that pass the same `color`, in their present order."""
-        if self.size == 1:
-            yield self
-            return
-        with self._counted(8):
-            comm = self._private.Split(color, self.rank)
-        yield Team(comm, self.traffic)
-        comm.Free()
 
     def on_this_node(self, value: T) -> list[T]:
         """The values of the ranks that share this rank's memory."""
@@ -187,6 +177,7 @@ class Team:
 
     @property
     def _private(self) -> Any:
+        """The communicator on which no message of the caller's can be in flight."""
         return _duplicate(self.comm) if self._borrowed else self.comm
 
     @property

@@ -32,8 +32,8 @@ def core_share(team: Team) -> int:
     requested = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     if requested.isdigit() and int(requested) > 0:
         return min(int(requested), len(mine))
-    users = Counter(core for cores in neighbours for core in cores)
-    share = min(sum(1 / users[core] for core in mine), _core_limit() / len(neighbours))
+    ranks_on_core = Counter(core for cores in neighbours for core in cores)
+    share = min(sum(1 / ranks_on_core[core] for core in mine), _core_limit() / len(neighbours))
     return max(1, int(share + 1e-9))  # three thirds may add up to just under one
 
 
@@ -62,7 +62,9 @@ def blas_threads(count: int) -> Iterator[None]:
 def in_parts(task: Callable[[int, int], T], count: int, work_per_item: float) -> list[T]:
     """Call `task(start, stop)` on runs that cover `range(count)`, one for each thread. It should release the GIL."""
     parts = int(count * work_per_item / _WORK_PER_THREAD)
-    if parts < 2 or (parts := min(parts, thread_count())) < 2:
+    if parts >= 2:  # only then is it worth asking how many threads there are
+        parts = min(parts, thread_count())
+    if parts < 2:
         return [task(0, count)]
     first, *others = (even_share(count, parts, part) for part in range(parts))
     pending = [_pool().submit(task, share.start, share.stop) for share in others]

@@ -15,9 +15,10 @@ from pmaxf.io.sizes import Sizes
 FAMILIES = ("feasible", "outliers", "regression", "polytope", "sparse", "banded")
 DTYPES = ("float64", "float32", "float16", "int16", "int8")
 
-_TILE_ENTRIES = 2**18
-_LARGEST_DRAW = 6.0
-_INTEGER_UNIT = 8.0
+_TILE_ENTRIES = 2**18  # rows are made in tiles of this size, each from its own seed. Changing it changes every problem
+_LARGEST_DRAW = 6.0  # in standard deviations, so that every entry fits its dtype
+_INTEGER_UNIT = 8.0  # the standard deviation of entries that are rounded to whole numbers
+_POINT, _FACETS, _COST, _OUTLIER_DIRECTION, _TILES = range(5)  # the streams of random numbers
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,10 @@ class Family:
                 raise InputError(f"{name} is {value!r}; give a whole number of at least {least}.")
         if not 0 <= self.outliers <= 1:
             raise InputError(f"outliers is {self.outliers}; give a fraction from 0 to 1.")
-        room = float(np.iinfo(self.dtype).max if self._is_integer else min(np.finfo(self.dtype).max, np.float64(1e100)))
-        if not 1 <= self.scale <= (most := room / (_LARGEST_DRAW * self._unit)):
+        limits = (np.iinfo if self._is_integer else np.finfo)(self.dtype)
+        largest_entry = min(float(limits.max), 1e100)  # whose square does not overflow
+        most = largest_entry / (_LARGEST_DRAW * self._unit)
+        if not 1 <= self.scale <= most:
             raise InputError(f"scale is {self.scale:g}; with {self.dtype}, give a number from 1 to {most:.3g}.")
 
     @property
@@ -64,7 +67,7 @@ class Family:
 
     @cached_property
     def x(self) -> np.ndarray:
-        return self._random(0).standard_normal(self.columns)
+        return self._random(_POINT).standard_normal(self.columns)
 
     @property
     def n_violated(self) -> int | None:
@@ -81,7 +84,8 @@ class Family:
         """The arguments of `Problem` that all ranks share."""
         if self.name != "polytope":
             return {}
-        return {"c": self._random(2).uniform(0.5, 1.5, self.columns) @ self._facets / self._unit}
+        # A positive combination of the facets, which makes their meeting point the one optimum.
+        return {"c": self._random(_COST).uniform(0.5, 1.5, self.columns) @ self._facets / self._unit}
 
     def by_row(self, rows: slice) -> Iterator[tuple[int, dict[str, Any]]]:
         """The other arguments of `Problem` for these rows, in blocks, each with the number of its first row."""
@@ -110,11 +114,11 @@ class Family:
     @cached_property
     def _facets(self) -> np.ndarray:
         """The rows that meet at the polytope's optimum."""
-        return self._entries(self._random(1), self.columns).astype(np.float64)
+        return self._entries(self._random(_FACETS), self.columns).astype(np.float64)
 
     @cached_property
     def _outlier_direction(self) -> np.ndarray:
-        return self._random(3).standard_normal(self.columns) * 3 / np.sqrt(self._width)
+        return self._random(_OUTLIER_DIRECTION).standard_normal(self.columns) * 3 / np.sqrt(self._width)
 
     def _random(self, *stream: int) -> np.random.Generator:
         return np.random.Generator(np.random.SFC64(np.random.SeedSequence(self.seed, spawn_key=stream)))
@@ -131,7 +135,8 @@ class Family:
         return (np.rint(values) if self._is_integer else values).astype(self.dtype, copy=False)
 
     def _tile(self, first: int, stop: int) -> dict[str, Any]:
-        random, count = self._random(4, first), stop - first
+        """The rows from `first` to `stop`. Each limit is a·x less a slack, which is negative for an outlier."""
+        random, count = self._random(_TILES, first), stop - first
         values, columns = self._entries(random, count), self._columns(random, first, stop)
         slack = self._unit * (0.01 + random.standard_exponential(count))
 
@@ -140,12 +145,14 @@ class Family:
             return block @ vector if columns is None else (block * vector[columns[rows]]).sum(axis=1)
 
         if self.name == "polytope":
+            # The facets are spread evenly among the rows, and are tight at x.
             places = np.arange(self.columns) * (self.rows // self.columns) - first
             here = (places >= 0) & (places < count)
             values[places[here]], slack[places[here]] = self._facets[here], 0.0
         if self.name == "regression":
             b = times(self.x, ...) + self._unit * random.standard_t(3, count)
             return {"A": values, "b": b, "b_upper": b, "weight": np.ones(count)}
+        # Each outlier is turned to face `_outlier_direction`, and asks for a move that way.
         wrong = random.choice(count, self._outliers_before(stop) - self._outliers_before(first), replace=False)
         along = times(self._outlier_direction, wrong)
         values[wrong] = self._stored(values[wrong].astype(np.float64), np.copysign(self.scale, along)[:, None])

@@ -11,7 +11,9 @@ from pmaxf.errors import InputError
 from pmaxf.io.generate.families import Family
 from pmaxf.io.hdf5.problem_file import PROBLEM
 from pmaxf.io.paths import PathLike
-from pmaxf.io.problems import file_format, write
+from pmaxf.io.problems import write
+from pmaxf.io.sizes import VECTOR_BYTES_PER_ROW
+from pmaxf.io.suffixes import file_format
 from pmaxf.model.problem import Problem
 from pmaxf.parallel.memory import format_bytes, require_memory
 from pmaxf.parallel.team import Team, even_share
@@ -21,7 +23,7 @@ def generate(family: Family, comm: Any = None) -> Problem:
     """The family's problem, with an even share of the rows on each rank. Collective."""
     team, sizes = Team.of(comm), family.sizes
     rows = even_share(family.rows, team.size, team.rank)
-    needed = (sizes.matrix_bytes + 24 * sizes.rows) / team.size
+    needed = (sizes.matrix_bytes + VECTOR_BYTES_PER_ROW * sizes.rows) / team.size
     require_memory(team, needed, "The generated problem", "Write it to an .h5 file, which is filled in blocks.")
     stores: dict[str, np.ndarray] = {}
     _fill(family, rows, stores, lambda name, shape, dtype: stores.update({name: np.zeros(shape, dtype)}))
@@ -54,11 +56,12 @@ def write_generated(path: PathLike, family: Family) -> None:
 
 
 def _fill(family: Family, rows: slice, stores: dict[str, np.ndarray] | h5py.File, create: Any) -> None:
-    """Store the rows under the names of a problem file."""
+    """Store the rows under the names of a problem file. `create(name, shape, dtype)` adds an array to `stores`."""
     count, width = rows.stop - rows.start, family.sizes.entries // family.rows
     index_type = np.int32 if max(count * width, family.columns) < 2**31 else np.int64
     for first, block in family.by_row(rows):
         first -= rows.start
+        # For each array: these rows' values, the array's whole length, and where the values go.
         parts = {name: (values, count, first) for name, values in block.items()}
         if sp.issparse(A := block["A"]):
             del parts["A"]

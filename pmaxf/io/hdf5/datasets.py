@@ -2,9 +2,10 @@
 
 import math
 import os
+import posixpath
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
@@ -16,6 +17,21 @@ from pmaxf.io.hdf5.shards import Box, Shards
 _NAMES_AT_ONCE = 2**16
 _R_MARK = "rhdf5-NA.OK"
 _COLUMN_MAJOR_HEADERS = (b"MATLAB", b"HDF5-based Julia", b"Julia data file")
+
+
+class RawBytes(NamedTuple):
+    """Where a dataset lies in an open file. Unlike h5py, reading it this way lets other threads read at once."""
+
+    descriptor: int
+    offset: int
+    dtype: np.dtype
+
+    def read_into(self, values: np.ndarray, first_entry: int) -> None:
+        unread, offset = values.reshape(-1).view(np.uint8), self.offset + first_entry * self.dtype.itemsize
+        while len(unread):
+            if not (count := os.preadv(self.descriptor, [unread.data], offset)):
+                raise OSError("the file ends inside a dataset")
+            unread, offset = unread[count:], offset + count
 
 
 class CheckedDataset(h5py.Dataset):
@@ -73,10 +89,15 @@ class CheckedDataset(h5py.Dataset):
         return [mark for mark in marks if isinstance(mark, int | float) and math.isfinite(mark)]
 
     @cached_property
-    def plain_place(self) -> tuple[int, int, np.dtype] | None:
-        """The file's descriptor, and the `plain_offset` and dtype, if there is such an offset."""
-        offset = plain_offset(self) if self.ndim else None
-        return None if offset is None else (self.file.id.get_vfd_handle(), offset, native(self))
+    def raw_bytes(self) -> RawBytes | None:
+        """The way to read it without HDF5, if its bytes in the file are those of a NumPy array and need no check."""
+        dtype = native(self)
+        is_native = dtype.kind in "iuf" and dtype.itemsize <= 8 and self.id.get_type() == h5py.h5t.py_create(dtype)
+        is_in_file = self.file.driver == "sec2" and self.id.get_storage_size() and not self.external
+        if not (self.ndim and is_native and is_in_file) or self.missing_marks:
+            return None
+        offset = self.id.get_offset()  # None if it is chunked
+        return None if offset is None else RawBytes(self.file.id.get_vfd_handle(), offset, dtype)
 
     @cached_property
     def _shards(self) -> Shards | None:
@@ -92,7 +113,7 @@ def numbers(group: h5py.Group, name: str, kinds: str = "biuf") -> CheckedDataset
     """The dataset `name`, which must hold real numbers, or whole ones with `kinds="iu"`."""
     node = group.get(name)
     if not isinstance(node, h5py.Dataset) or node.shape is None:
-        raise InputError(f"There is no dataset {label(group) and label(group) + '/'}{name}; add it.")
+        raise InputError(f"There is no dataset {posixpath.join(label(group), name)}; add it.")
     if node.dtype.kind not in kinds or "MATLAB_empty" in node.attrs or node.attrs.get("MATLAB_class") == b"char":
         wanted = "real" if "f" in kinds else "whole"
         raise InputError(f"{label(node)} does not hold {wanted} numbers (its type is {node.dtype}); store it again.")
@@ -119,9 +140,8 @@ def length(dataset: h5py.Dataset) -> int:
 def read_part(dataset: h5py.Dataset, part: slice, dtype: Any) -> np.ndarray:
     """Entries `part` of a vector, converted as they are read."""
     values = np.empty(part.stop - part.start, dtype)
-    if isinstance(dataset, CheckedDataset) and dataset.plain_place and dataset.plain_place[2] == values.dtype:
-        descriptor, offset, _ = dataset.plain_place
-        read_bytes(descriptor, values, offset + part.start * values.itemsize)
+    if isinstance(dataset, CheckedDataset) and dataset.raw_bytes and dataset.raw_bytes.dtype == values.dtype:
+        dataset.raw_bytes.read_into(values, part.start)
     elif dataset.ndim == 0:
         values[:] = dataset[()]
     else:
@@ -151,30 +171,14 @@ def is_column_major(dataset: h5py.Dataset) -> bool:
         return stream.read(32).startswith(_COLUMN_MAJOR_HEADERS)
 
 
-def plain_offset(dataset: CheckedDataset) -> int | None:
-    """Where the dataset starts in its file, if its bytes there are those of a NumPy array and need no check."""
-    dtype = native(dataset)
-    is_plain = dtype.kind in "iuf" and dtype.itemsize <= 8 and dataset.id.get_type() == h5py.h5t.py_create(dtype)
-    is_in_file = dataset.file.driver == "sec2" and dataset.id.get_storage_size() and not dataset.external
-    return dataset.id.get_offset() if is_plain and is_in_file and not dataset.missing_marks else None
-
-
-def read_bytes(descriptor: int, block: np.ndarray, offset: int) -> None:
-    """Unlike h5py, this lets other threads read at the same time."""
-    unread = block.reshape(-1).view(np.uint8)
-    while len(unread):
-        if not (count := os.preadv(descriptor, [unread.data], offset)):
-            raise OSError("the file ends inside a dataset")
-        unread, offset = unread[count:], offset + count
-
-
 def native(dataset: h5py.Dataset) -> np.dtype:
     return np.dtype(dataset.dtype.str).newbyteorder("=")
 
 
 def _check_written(dataset: h5py.Dataset) -> None:
     """HDF5 reads as zeros what was never written, and what lies past the end of an external file."""
-    folder, unplaced = os.fsdecode(dataset.id.get_access_plist().get_efile_prefix()), dataset.nbytes
+    folder = os.fsdecode(dataset.id.get_access_plist().get_efile_prefix())
+    unplaced = dataset.nbytes
     for name, offset, size in dataset.external or ():
         path, used = Path(folder, name), min(size, unplaced)
         if used and (not path.is_file() or path.stat().st_size < offset + used):
@@ -200,4 +204,7 @@ def _check_filters(dataset: h5py.Dataset) -> None:
 
 
 def _selection(dataset: h5py.Dataset, part: slice) -> Any:
-    return part if dataset.ndim == 1 else (0, part) if dataset.shape[0] == 1 else (part, 0)
+    """The index of some entries of a vector that is stored flat, as a row or as a column."""
+    if dataset.ndim == 1:
+        return part
+    return (0, part) if dataset.shape[0] == 1 else (part, 0)

@@ -16,15 +16,15 @@ from pmaxf.io.hdf5.spread import Part, storable, write_spread
 from pmaxf.io.hdf5.stored_matrix import Dense, open_matrix
 from pmaxf.io.parts import BY_COLUMN, BY_ROW, KNOWN, SCALARS, nearest_part
 from pmaxf.io.paths import PathLike, naming
-from pmaxf.io.sizes import Sizes
+from pmaxf.io.sizes import VECTOR_BYTES_PER_ROW, Sizes
 from pmaxf.model.problem import COLUMN_DEFAULTS, ROW_DEFAULTS, ROW_LABELS, Problem
 from pmaxf.parallel.team import Team, even_share
 from pmaxf.parallel.threads import core_share, use_threads
 
 PROBLEM = Format("pmaxf-problem", 1)
 
-_NAME_BYTES = 100
-_PIECE_BYTES = 2**25
+_NAME_BYTES = 100  # a generous guess at the memory that a label takes
+_PIECE_BYTES = 2**25  # of A, that are copied at once to be written
 
 
 class Contents:
@@ -39,12 +39,13 @@ class Contents:
             self.vectors["group"] = (numbers if group.dtype.kind in "biuf" else texts)(file, "group")
         if "A" in file and self.vectors.keys().isdisjoint(("b", "b_upper")):
             raise InputError("There is no dataset b; add the rows' lower limits.")
-        by_row, by_column = ([self.vectors[n] for n in names if n in self.vectors] for names in (BY_ROW, BY_COLUMN))
+        by_row = [self.vectors[name] for name in BY_ROW if name in self.vectors]
+        by_column = [self.vectors[name] for name in BY_COLUMN if name in self.vectors]
         self.matrix = open_matrix(file, by_row, by_column)
         self.m, self.n = self.matrix.shape
         for name, vector in self.vectors.items():
             count, axis = (self.m, "row") if name in BY_ROW else (self.n, "column")
-            if length(vector) != count and (length(vector) != 1 or name.endswith("names")):
+            if length(vector) != count and not self._is_one_for_all(name):
                 raise InputError(f"{name} has shape {vector.shape}; give one for each {axis} of A ({count:,}).")
 
     def sizes(self, rows: slice) -> Sizes:
@@ -53,13 +54,13 @@ class Contents:
 
     def bytes_to_hold(self, rows: slice) -> int:
         sizes = self.sizes(rows)
-        per_row = 8 * len(ROW_DEFAULTS) + _NAME_BYTES * sum(name in self.vectors for name in ROW_LABELS)
+        per_row = VECTOR_BYTES_PER_ROW + _NAME_BYTES * sum(name in self.vectors for name in ROW_LABELS)
         return sizes.matrix_bytes + per_row * sizes.rows + 8 * len(BY_COLUMN) * self.n
 
     @property
     def is_self_contained(self) -> bool:
         """Whether all the rows lie in this file, and none in a shard, an external file or a linked one."""
-        datasets = [*self.vectors.values(), *(v for v in vars(self.matrix).values() if isinstance(v, h5py.Dataset))]
+        datasets = [*self.vectors.values(), *self.matrix.datasets]
         return not any(dataset.is_virtual or dataset.external or dataset.file != self.file for dataset in datasets)
 
     def column_data(self) -> dict[str, Any]:
@@ -67,7 +68,7 @@ class Contents:
         found = {name: self.vector(name, slice(0, self.n)) for name in BY_COLUMN if name in self.vectors}
         return found | {name: self._scalar(name) for name in SCALARS}
 
-    def row_numbers(self, rows: slice) -> dict[str, Any]:
+    def matrix_and_vectors(self, rows: slice) -> dict[str, Any]:
         """A, the limits and the weights of these rows."""
         return {"A": self.matrix.read(rows)} | self._row_vectors(ROW_DEFAULTS, rows)
 
@@ -79,7 +80,7 @@ class Contents:
     def vector(self, name: str, part: slice) -> Any:
         """Entries `part` of a stored vector, or the one value that stands for all of them."""
         dataset = self.vectors[name]
-        is_one_value = dataset.size == 1 and not name.endswith("names")
+        is_one_value = self._is_one_for_all(name)
         part = slice(0, 1) if is_one_value else part
         is_numeric = name in ROW_DEFAULTS or name in COLUMN_DEFAULTS
         values = read_part(dataset, part, np.float64) if is_numeric else read_names(dataset, part)
@@ -92,6 +93,9 @@ class Contents:
             how = "transposed, as R and Julia store it" if self.matrix.transposed else "row by row, as h5py stores it"
             remedy = "To choose, set its attribute transposed to 0 or 1."
             logging.getLogger("pmaxf").warning("%s: A is square, and is read %s. %s", self.file.filename, how, remedy)
+
+    def _is_one_for_all(self, name: str) -> bool:
+        return self.vectors[name].size == 1 and not name.endswith("names")
 
     def _row_vectors(self, names: Iterable[str], rows: slice) -> dict[str, Any]:
         return {name: self.vector(name, rows) for name in names if name in self.vectors}
@@ -127,7 +131,8 @@ def write(path: PathLike, problem: Problem) -> None:
     entries_before = None
     if team.any(problem.is_sparse):
         entries = problem.local_entries
-        entries_before, index_type = team.sum_before(entries), np.dtype(np.int32 if problem.n < 2**31 else np.int64)
+        entries_before = team.sum_before(entries)
+        index_type = np.dtype(np.int32 if problem.n < 2**31 else np.int64)
         parts["A/data"] = Part((entries,), _sparse_type(problem.dtype))
         parts["A/indices"] = Part((entries,), index_type)
         parts["A/indptr"] = Part((height + team.is_root,), np.dtype(np.int64))
@@ -152,7 +157,8 @@ def _pieces(problem: Problem, vectors: Iterable[str], entries: int | None) -> It
         yield "A/indptr", np.zeros(1, np.int64)
     for block in problem.own_blocks():
         for name in vectors:
-            yield name, np.broadcast_to("", block.m) if (values := getattr(block, name)) is None else values
+            values = getattr(block, name)
+            yield name, np.broadcast_to("", block.m) if values is None else values
         height = max(1, int(_PIECE_BYTES / block.row_bytes))
         for first in range(0, block.m, height):
             A = block.rows.between(first, first + height)
@@ -160,13 +166,16 @@ def _pieces(problem: Problem, vectors: Iterable[str], entries: int | None) -> It
                 yield "A", A
                 continue
             A = A if block.is_sparse else _with_zeros_stored(A)
-            yield from {"A/data": A.data, "A/indices": A.indices, "A/indptr": A.indptr[1:] + np.int64(entries)}.items()
+            yield "A/data", A.data
+            yield "A/indices", A.indices
+            yield "A/indptr", A.indptr[1:] + np.int64(entries)
             entries += A.nnz
 
 
 def _with_zeros_stored(A: np.ndarray) -> sp.csr_array:
     """Dense rows among sparse ones. They keep their zeros, because the file was laid out for all their entries."""
-    (height, n), data = A.shape, A.astype(_sparse_type(A.dtype)).ravel()
+    height, n = A.shape
+    data = A.astype(_sparse_type(A.dtype)).ravel()
     return sp.csr_array((data, np.tile(np.arange(n), height), n * np.arange(height + 1)), shape=A.shape)
 
 
@@ -179,9 +188,9 @@ def _label_types(problem: Problem) -> dict[str, np.dtype]:
     types = {}
     for name in ROW_LABELS:
         labels = getattr(problem.template, name)
-        is_text = problem.local_rows > 0 and (labels is None or labels.dtype.kind == "T")
         if problem.team.any(labels is not None):
-            is_text = problem.team.any(is_text) or name == "row_names"
+            has_text = problem.local_rows > 0 and (labels is None or labels.dtype.kind == "T")  # none is stored as ""
+            is_text = problem.team.any(has_text) or name == "row_names"
             types[name] = np.dtype(np.dtypes.StringDType() if is_text else np.int64)
     return types
 
@@ -190,10 +199,12 @@ def _refuse_unknown_names(file: h5py.File) -> None:
     """What is ignored may be a misspelt part of the problem. Only groups and unrelated attributes are the user's."""
     for name in sorted(file.keys() - set(KNOWN), key=str):
         node, meant = file[name], nearest_part(name)
-        if not isinstance(node, h5py.Group) or meant not in (None, "group") or "indptr" in node or "jc" in node:
+        is_users_group = isinstance(node, h5py.Group) and meant in (None, "group")
+        if not is_users_group or "indptr" in node or "jc" in node:  # those two mark a sparse matrix
             remedy = f"Rename it {meant}" if meant else f"Use the names {', '.join(KNOWN)}"
             raise InputError(f"{name!r} is no part of a problem. {remedy}, or move it into a group of your own.")
     for name in sorted(file.attrs.keys() - set(SCALARS), key=str):
-        if (meant := "maximize" if name == "sense" else nearest_part(name)) not in (None, "group"):
+        meant = "maximize" if name == "sense" else nearest_part(name)
+        if meant not in (None, "group"):
             place = "attribute" if meant in SCALARS else "dataset"
             raise InputError(f"The attribute {name!r} would be ignored. Store the {place} {meant}, or rename it.")

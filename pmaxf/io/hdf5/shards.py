@@ -48,6 +48,7 @@ class Shards:
             raise InputError(f"The shards of the virtual dataset {self._name} leave a gap; map every row to a shard.")
         self._corners = np.array([[(axis[0], axis[-1]) for axis in axes] for axes in self._targets], np.int64)
         self._corners = self._corners.reshape(len(self._targets), dataset.ndim, 2)
+        """For each mapping and axis, the first and last index that it fills."""
 
     def fill(self, values: np.ndarray, box: Box) -> None:
         """Read `box` of the virtual dataset into `values`, which has the box's shape."""
@@ -55,7 +56,10 @@ class Shards:
         overlaps = ((self._corners[..., 0] < stops) & (self._corners[..., 1] >= starts)).all(axis=1)
         for number in np.flatnonzero(overlaps):
             target = self._targets[number]
-            wanted = [slice(bisect_left(a, r.start), bisect_left(a, r.stop)) for a, r in zip(target, box, strict=True)]
+            wanted = [
+                slice(bisect_left(axis, run.start), bisect_left(axis, run.stop))
+                for axis, run in zip(target, box, strict=True)
+            ]
             if all(part.start < part.stop for part in wanted):
                 places = [axis[part] for axis, part in zip(target, wanted, strict=True)]
                 values[_index(places, starts)] = self._read(self._sources[number], target, wanted)
@@ -69,7 +73,8 @@ class Shards:
             )
             if not is_inside or math.prod(map(len, axes)) != math.prod(shape):
                 raise InputError(self._absent(source))
-            if [len(axis) for axis in axes if len(axis) > 1] != [size for size in shape if size > 1]:
+            is_reshaped = [len(axis) for axis in axes if len(axis) > 1] != [size for size in shape if size > 1]
+            if is_reshaped:  # the shard's axes are not the target's, so all of its selection is read
                 return _selected(shard, axes).reshape(shape)[tuple(wanted)]
             parts = (part for part, size in zip(wanted, shape, strict=True) if size > 1)
             values = _selected(shard, [axis[next(parts)] if len(axis) > 1 else axis for axis in axes])
@@ -94,10 +99,12 @@ class Shards:
         relative = shard.name if shard.is_absolute() else shard
         prefixes = os.environ.get("HDF5_VDS_PREFIX", "").replace("${ORIGIN}", str(folder)).split(":")
         folders = [*map(Path, filter(None, prefixes)), folder, Path(), self._real_folder]
-        places = [shard] * shard.is_absolute() + [place / relative for place in folders]
+        places = [shard] if shard.is_absolute() else []
+        places += [place / relative for place in folders]
         return next(filter(Path.exists, places), folder / shard)
 
     def _axes(self, space: Any) -> list[Axis] | None:
+        """The indices that an HDF5 selection takes along each axis, or None if it takes everything."""
         if space.get_select_type() == h5py.h5s.SEL_ALL:
             return None
         if space.is_regular_hyperslab():
@@ -136,6 +143,7 @@ def _regular_axis(start: int, stride: int, count: int, block: int) -> Axis:
 
 
 def _selected(shard: Any, axes: list[Axis]) -> np.ndarray:
+    """The grid of `axes`, read as the box around it."""
     around = tuple(slice(int(axis[0]), int(axis[-1]) + 1) for axis in axes)
     return np.asarray(shard[around])[_index(axes, [run.start for run in around])]
 

@@ -25,7 +25,7 @@ from pmaxf.parallel.team import Team
 
 T = TypeVar("T")
 
-_PIECE_ENTRIES = 2**22
+_PIECE_ENTRIES = 2**22  # the most that is converted, or sent to the root, at once
 
 
 class Part(NamedTuple):
@@ -46,7 +46,8 @@ class _Array:
     @staticmethod
     def of(parts: list[Part], rank: int) -> "_Array":
         ends = np.cumsum([0, *(part.shape[0] for part in parts)]).tolist()
-        dtype = np.result_type(*([part.dtype for part in parts if part.shape[0]] or [parts[0].dtype]))
+        filled = [part for part in parts if part.shape[0]] or parts[:1]  # an empty part's type says nothing
+        dtype = np.result_type(*(part.dtype for part in filled))
         return _Array((ends[-1], *parts[0].shape[1:]), dtype, range(ends[rank], ends[rank + 1]))
 
     @property
@@ -113,6 +114,7 @@ def _allocate(file: h5py.File, name: str, array: _Array) -> int | None:
 
 
 _Placed = tuple[str, int, np.ndarray]
+"""An array's name, the row at which some values go, and the values."""
 
 
 def _placed(arrays: dict[str, _Array], pieces: Iterable[tuple[str, np.ndarray]]) -> Iterator[_Placed]:
@@ -126,8 +128,9 @@ def _placed(arrays: dict[str, _Array], pieces: Iterable[tuple[str, np.ndarray]])
         height = max(1, _PIECE_ENTRIES // array.width)
         for first in range(0, len(values), height):
             yield name, start + first, np.ascontiguousarray(values[first : first + height], array.dtype)
-    for name in (name for name, array in arrays.items() if following[name] != array.own.stop):
-        raise InputError(f"The length of {name} is not what was counted before; the rows have changed, so run again.")
+    for name, array in arrays.items():
+        if following[name] != array.own.stop:
+            raise InputError(f"The length of {name} is not what was counted; the rows have changed, so run again.")
 
 
 def _write_in_place(
@@ -149,11 +152,16 @@ def _write_in_place(
 
 
 def _in_rank_order(team: Team, pieces: Iterator[T]) -> Iterator[T]:
-    piece = None
+    """In each turn, the first rank that has a piece left sends it to the root. The others keep theirs waiting."""
+    waiting = None
     while True:
         with team.together():
-            piece = next(pieces, None) if piece is None else piece
-        if (turn := team.min(team.size if piece is None else team.rank)) == team.size:
+            if waiting is None:
+                waiting = next(pieces, None)
+        sender = team.min(team.size if waiting is None else team.rank)
+        if sender == team.size:
             return
-        sent, piece = (piece, None) if turn == team.rank else (None, piece)
-        yield from (theirs for theirs in team.gather(sent) if theirs is not None)
+        arrived = team.gather(waiting if team.rank == sender else None)
+        if team.rank == sender:
+            waiting = None
+        yield from (piece for piece in arrived if piece is not None)

@@ -16,19 +16,23 @@ from pmaxf.io.hdf5.datasets import (
     length,
     native,
     numbers,
-    read_bytes,
     read_part,
 )
 from pmaxf.parallel.compiled import kernel
 from pmaxf.parallel.team import Team
 from pmaxf.rows.matrix import Rows
 
-_BLOCK_ENTRIES = 2**18
+# A transposed matrix is turned in runs of rows that fit the cache, but that are long enough to be worth a read of each
+# column. A run takes in a whole chunk, so as to unpack it once, unless that has too many entries.
+_TURNED_ENTRIES, _FEWEST_TURNED_ROWS, _MOST_TURNED_ENTRIES = 2**18, 4096, 2**26
+_STRIP_ENTRIES = 2**21  # of a CSC matrix, that are read at once
 _LARGEST_INDEX = 2**31 - 1
 
 
 @dataclass(frozen=True)
 class Dense:
+    """One dataset, which column-major programs store `transposed`."""
+
     dataset: CheckedDataset
     transposed: bool
     storage = "dense"
@@ -41,13 +45,17 @@ class Dense:
     def dtype(self) -> np.dtype:
         return native(self.dataset)
 
+    @property
+    def datasets(self) -> list[h5py.Dataset]:
+        return [self.dataset]
+
     def entries(self, rows: slice) -> int:
         return (rows.stop - rows.start) * self.shape[1]
 
     @property
     def chunk_height(self) -> int:
         """The rows that are stored together."""
-        return self.dataset.chunks[self.transposed] if self.dataset.chunks else 1
+        return self.dataset.chunks[1 if self.transposed else 0] if self.dataset.chunks else 1
 
     def read_share(self, rows: slice, team: Team) -> np.ndarray | Rows:
         """As `read`, but on all threads where the file holds the rows just as memory does."""
@@ -64,8 +72,8 @@ class Dense:
         elif block.size and not self.transposed:
             self.dataset.read_direct(block, rows)
         elif block.size:
-            chunk = min(self.chunk_height, 256 * _BLOCK_ENTRIES // self.shape[1])
-            height = max(4096, _BLOCK_ENTRIES // self.shape[1], chunk)
+            chunk = min(self.chunk_height, _MOST_TURNED_ENTRIES // self.shape[1])
+            height = max(_FEWEST_TURNED_ROWS, _TURNED_ENTRIES // self.shape[1], chunk)
             for start in range(0, len(block), height):
                 part = block[start : start + height]
                 part[:] = self.dataset[:, rows.start + start : rows.start + start + len(part)].T
@@ -73,12 +81,11 @@ class Dense:
 
     @property
     def _is_plain(self) -> bool:
-        return not self.transposed and self.dataset.plain_place is not None
+        return not self.transposed and self.dataset.raw_bytes is not None
 
     def _read_plain(self, block: np.ndarray, first_row: int) -> None:
-        assert self.dataset.plain_place is not None
-        descriptor, offset, _ = self.dataset.plain_place
-        read_bytes(descriptor, block, offset + first_row * block.shape[1] * block.itemsize)
+        assert self.dataset.raw_bytes is not None
+        self.dataset.raw_bytes.read_into(block, first_entry=first_row * block.shape[1])
 
 
 @dataclass(frozen=True)
@@ -114,6 +121,10 @@ class Sparse:
         return np.dtype(np.float32) if stored == np.float16 else stored  # SciPy has no sparse float16
 
     @property
+    def datasets(self) -> list[h5py.Dataset]:
+        return [self.data, self.indices, self.indptr]
+
+    @property
     def chunk_height(self) -> int:
         """Zero for CSC, where a run of rows costs as much to read as all of them."""
         return int(not self.by_column)
@@ -132,7 +143,7 @@ class Sparse:
 
     def _sifted(self, rows: slice) -> Any:
         """One pass over the columns counts each row's entries and a second places them, so no copy is held."""
-        width = max(1, 8 * _BLOCK_ENTRIES * self.shape[1] // max(self.data.size, 1))
+        width = max(1, _STRIP_ENTRIES * self.shape[1] // max(self.data.size, 1))
 
         def strips() -> Iterator[tuple[int, Any]]:
             for first in range(0, self.shape[1], width):
@@ -144,11 +155,8 @@ class Sparse:
             pointers[1:] += np.bincount(strip.indices, minlength=height)
         np.cumsum(pointers, out=pointers)
         index_type = _index_type(pointers[-1], self.shape[1], height)
-        data, indices, free = (
-            np.empty(pointers[-1], self.dtype),
-            np.empty(pointers[-1], index_type),
-            pointers[:-1].copy(),
-        )
+        data, indices = np.empty(pointers[-1], self.dtype), np.empty(pointers[-1], index_type)
+        free = pointers[:-1].copy()
         for first, strip in strips():
             _place(strip.data, strip.indices, strip.indptr, first, free, data, indices)
         return sp.csr_array((data, indices, pointers.astype(index_type)), shape=(height, self.shape[1]))
@@ -157,6 +165,7 @@ class Sparse:
         return int(read_part(self.indptr, slice(line, line + 1), np.int64)[0])
 
     def _lines(self, lines: slice, width: int) -> Any:
+        """Some of the stored lines, which are the columns of a CSC matrix, as the rows of a `csr_array`."""
         pointers = read_part(self.indptr, slice(lines.start, lines.stop + 1), np.int64)
         entries = slice(int(pointers[0]), int(pointers[-1]))
         if np.any(pointers[1:] < pointers[:-1]) or entries.start < 0 or entries.stop > self.data.size:
@@ -204,14 +213,21 @@ def _is_transposed(A: h5py.Dataset, by_row: list[h5py.Dataset], by_column: list[
         return bool(stated)
     if "MATLAB_class" in A.attrs:
         return True
-    heights, widths = ({length(vector) for vector in vectors} - {1} for vectors in (by_row, by_column))
+    heights = {length(vector) for vector in by_row} - {1}  # a single value suits any length
+    widths = {length(vector) for vector in by_column} - {1}
     height, width = A.shape
-    as_stored, turned = heights <= {height} and widths <= {width}, heights <= {width} and widths <= {height}
-    if not turned or A.size == 1:
+    fits_as_stored = heights <= {height} and widths <= {width}
+    fits_turned = heights <= {width} and widths <= {height}
+    if not fits_turned or A.size == 1:
         return False
-    if is_column_major(A) or (not as_stored and (width > height or (heights and widths))):
+    if is_column_major(A):
         return True
-    if as_stored and (height > width or not any(vector.ndim == 2 and len(vector) == 1 for vector in by_row)):
+    # One vector of the wrong length could also be a mistake, unless turning makes A tall or a second vector agrees.
+    if not fits_as_stored and (width > height or (heights and widths)):
+        return True
+    # A column-major program's column vector reads back as 1 × m, which casts doubt on an A that is not tall.
+    has_turned_vector = any(vector.ndim == 2 and len(vector) == 1 for vector in by_row)
+    if fits_as_stored and (height > width or not has_turned_vector):
         return False
     witness = (by_row + by_column)[0]
     raise InputError(

@@ -54,10 +54,10 @@ class FunctionSource:
             raise InputError(f"{self.label(number)} raised {type(error).__name__}: {error}. {remedy}") from error
         if not isinstance(rows, Mapping):
             raise InputError(f"{self.label(number)} returned a {type(rows).__name__}; return {{'A': ..., 'b': ...}}.")
-        for name in sorted(rows.keys() - set(_ROW_KEYWORDS)):
+        if unknown := rows.keys() - set(_ROW_KEYWORDS):
             raise InputError(
-                f"{self.label(number)} returned {name!r}. A block holds only {', '.join(_ROW_KEYWORDS)}; "
-                "give the column data to from_blocks."
+                f"{self.label(number)} returned {min(map(repr, unknown))}. A block holds only "
+                f"{', '.join(_ROW_KEYWORDS)}; give the column data to from_blocks."
             )
         if "A" not in rows or rows.keys().isdisjoint(("b", "b_upper")):
             raise InputError(f"{self.label(number)} returned no {'b' if 'A' in rows else 'A'}; return both A and b.")

@@ -51,7 +51,8 @@ def from_function(block: Callable[[int], Mapping[str, Any]], count: int, keyword
             raise InputError(f"from_blocks takes a function of the block's number, not a {type(block).__name__}.")
         if not (isinstance(count, numbers.Integral) and count >= 1):
             raise InputError(f"count is {count!r}; give the number of blocks, a whole number of at least 1.")
-        for name in sorted(keywords.keys() - set(COLUMN_KEYWORDS)):
+        if unknown := keywords.keys() - set(COLUMN_KEYWORDS):
+            name = min(unknown)
             remedy = "Return it from each block." if name in _ROW_ATTRIBUTES else "Check the spelling."
             raise InputError(f"from_blocks takes the column data of Problem, and {name!r} is not among them. {remedy}")
     if team.max(int(count)) != team.min(int(count)):
@@ -168,7 +169,7 @@ class StreamedProblem(Problem):
         return RowRule(self, compute, count)
 
     def version_of(self, block: Problem) -> Problem:
-        as_read = block._as_read or block
+        as_read = block._as_read or block  # without the changes of the problem that it came from
         block = copy.copy(as_read)
         vars(block).update(self.column_data(), _as_read=as_read)
         for change in self._changes:
