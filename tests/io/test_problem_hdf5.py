@@ -111,7 +111,7 @@ def test_a_square_matrix_from_matlab_is_not_guessed(path):
 
 
 def test_columns_and_names_are_read_in_pieces_and_rows_are_sorted_in_their_dtype(path, monkeypatch):
-    monkeypatch.setattr(stored_matrix, "_BLOCK_ENTRIES", 2)
+    monkeypatch.setattr(stored_matrix, "_STRIP_ENTRIES", 16)
     monkeypatch.setattr(datasets, "_NAMES_AT_ONCE", 7)
     values = sp.random_array((40, 13), density=0.3, dtype="f4", format="csc", random_state=0)
     with h5py.File(store_sparse(path, values), "a") as file:

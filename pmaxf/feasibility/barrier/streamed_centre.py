@@ -31,7 +31,7 @@ _MOST_PASSES = 50  # in each of the two stages; about five is usual
 _MOST_STEPS = 200  # of Newton's method between two passes
 _MOST_HALVINGS = 60  # of a step, by when it is below rounding
 _ARMIJO = 0.1  # the share of its predicted gain that a step must make
-_SETTLED = 1e-6  # the squared Newton decrement from which one more step reaches the rounding
+_SETTLED = 1e-6  # the squared Newton decrement from which two full steps reach the rounding
 _DEPENDENT = 1e-14  # of the largest eigenvalue: a smaller one is rounding
 _ROUNDING_PER_ROW = 1e-14  # in the barrier's value
 
@@ -55,9 +55,8 @@ def streamed_centre(region: Problem, units: Units, run: Run, centre_of: Callable
         best, best_value = x, whole.value
         run.record("centre", x, objective=-best_value, rows=near.m)
         free = _FreeDirections(near, axes)
-        x, move, decrement = _newton(near, free, x, whole)
+        x, gradient, decrement = _newton(near, free, x, whole)
         if decrement <= _SETTLED:
-            gradient = whole.gradient + whole.hessian @ move
             multipliers = free.multipliers(gradient)
             y = region.by_row(_duals_at(x, numbers[near.b == near.b_upper], multipliers))
             left_for_bounds = gradient - free.equalities.combine(multipliers)
@@ -81,6 +80,8 @@ def _inside(region: Problem, units: Units, run: Run, centre_of: Callable[[Proble
     for _ in range(_MOST_PASSES):
         with run.quietly():
             found = centre_of(held)
+        if found.status == Status.INACCURATE and centrality.log_slacks(held, found.x, None) > -np.inf:
+            found = replace(found, status=Status.OPTIMAL)  # any point inside will do
         if not found.status.is_answer:
             return Solution(found.status, found.x)
         if found.status != Status.INFEASIBLE:  # a conflict among some rows needs no test on the others
@@ -243,7 +244,7 @@ def _newton(
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """The centre when all but the near rows are a quadratic about `origin`.
 
-    Also returns the move from `origin` along the axes, and the squared Newton decrement at `origin`.
+    Also returns the gradient there, and the squared Newton decrement at `origin`.
     """
     team, axes = near.team, whole.axes
     x, move = origin, np.zeros(near.n)
@@ -254,15 +255,17 @@ def _newton(
         far_slope = far_gradient + far_hessian @ move
         step, decrement = team.broadcast(free.newton_step(here.gradient + far_slope, here.hessian + far_hessian))
         decrements.append(decrement)
-        if decrement <= _SETTLED:
-            return x + axes.basis @ step, move + step, decrements[0]
         for length in 0.5 ** np.arange(_MOST_HALVINGS):
             trial = x + axes.basis @ (length * step)
             there = _BarrierSums.of(near, axes, trial)
             far_change = length * step @ (far_slope + length / 2 * far_hessian @ step)
-            if team.all(there.value - here.value + far_change <= -_ARMIJO * length * decrement):
+            has_gained = there.value - here.value + far_change <= -_ARMIJO * length * decrement
+            if team.all(has_gained or decrement <= _SETTLED):  # rounding would hide so small a gain
                 break
         else:
             break
         x, move, here = trial, move + length * step, there
-    return x, move, decrements[0]
+        if len(decrements) > 1 and max(decrements[-2:]) <= _SETTLED:
+            break
+    # Where slacks are tiny, the rounding of x shows in the gradient, so the near rows' part is taken at x itself.
+    return x, here.gradient + far_gradient + far_hessian @ move, decrements[0]
