@@ -8,8 +8,7 @@ import numpy as np
 from pmaxf.ipm.presolve.dualise import Dual, is_wide
 from pmaxf.ipm.presolve.face import face_around, may_hold_a_line
 from pmaxf.ipm.presolve.propagation import settled_by_bounds
-from pmaxf.ipm.presolve.reductions import marks
-from pmaxf.ipm.presolve.reductions.parallel_rows import has_repeated_rows, parallel_rows
+from pmaxf.ipm.presolve.reductions.repeated_rows import repeated_rows
 from pmaxf.ipm.presolve.reductions.step import Chain
 from pmaxf.ipm.presolve.tall import is_tall, reductions_of
 from pmaxf.ipm.solution import Solution
@@ -17,7 +16,6 @@ from pmaxf.model.problem import Problem
 from pmaxf.model.result import Status
 from pmaxf.model.run import Run
 from pmaxf.model.units import Units
-from pmaxf.parallel.team import Team
 
 Solve = Callable[[Problem, np.ndarray | None], Solution]
 """Solves a minimisation from a start, and proves its answer."""
@@ -31,8 +29,8 @@ def presolved_solutions(
         return
     with run.phase("presolve"):
         chain = reductions_of(problem)
-        if run.settings.working_set and has_repeated_rows(chain.reduced):
-            chain.add(parallel_rows(chain.reduced, marks.column_scale(chain.reduced), Team()))
+        if run.settings.working_set:
+            chain.add(repeated_rows(chain.reduced))
         settled = None if is_tall(chain.reduced) else settled_by_bounds(problem, units)
     if settled is not None:
         run.mention("Presolve: the bounds that the rows imply settle the problem")

@@ -8,7 +8,6 @@ the few columns that all rows share. Every function is collective.
 import numpy as np
 
 from pmaxf.ipm.presolve.dualise import LEAST_COLUMNS, is_wide
-from pmaxf.ipm.presolve.reductions import marks
 from pmaxf.ipm.presolve.reductions.epigraph import epigraph_columns
 from pmaxf.ipm.presolve.reductions.fixed_columns import FixedColumns
 from pmaxf.ipm.presolve.reductions.parallel_columns import parallel_columns
@@ -78,7 +77,7 @@ def _opposed_rows(problem: Problem) -> Reduction | None:
     inequalities = problem.team.sum(int(np.count_nonzero(problem.b < problem.b_upper)))
     if is_tall(problem) or min(doubletons, inequalities) < _LEAST_GAIN * _columns_left(problem):
         return None
-    return parallel_rows(problem, marks.column_scale(problem), problem.team)
+    return parallel_rows(problem)
 
 
 def _columns_left(problem: Problem) -> int:

@@ -135,6 +135,17 @@ def test_repeated_rows_are_solved_once():
     assert_as_highs(pmaxf.Problem(A, b, weight=np.bincount(copy)), result.status, result.objective)
 
 
+def test_copies_of_a_row_share_its_dual_by_their_weights_and_hard_copies_stay_hard():
+    rng = np.random.default_rng(0)
+    A, b, copy = rng.normal(size=(2000, 3)), rng.normal(size=2000), rng.integers(0, 2000, 30_000)
+    b[:50] = -0.05
+    weight = np.where((copy < 50) & (rng.random(30_000) < 0.5), INF, rng.choice([0.0, 1.0, 7.0], 30_000))
+    problem = pmaxf.Problem(A[copy], b[copy], weight=weight, c=[3000.0, 0.0, 0.0])
+    result, log = solved(problem)
+    assert "2,050 rows" in log and "as stated" not in log and result.y[np.isinf(weight)].any()
+    assert_as_highs(problem, result.status, result.objective)
+
+
 def schedule(seed, deadline=INF, tasks=400):
     """Each task follows the one before it and a random earlier one. Rows and columns are shuffled and negated."""
     rng, later = np.random.default_rng(seed), np.tile(np.arange(1, tasks), 2)

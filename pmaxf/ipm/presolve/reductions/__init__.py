@@ -1,6 +1,6 @@
 """The reductions, each with its postsolve. `step` says what they have in common, and `tall` in what order they run.
 
-    singleton_rows, parallel_rows                     remove rows
+    singleton_rows, parallel_rows, repeated_rows      remove rows
     slack_columns, epigraph, substitution             remove the columns that belong to one row or a few
     parallel_columns, fixed_columns                   remove other columns
 
