@@ -104,6 +104,7 @@ def test_as_people_save_it(read, text, line_end, encoding):
         ),
         (LP, "x <= 7", "7 >= x\n y Free\n y = -2", {"lower": [0, -2], "upper": [7, -2]}),
         (LP, "x + 3", "3 - [ 2 x ^2 + y * y ] + x", {"q": [-4, -2]}),
+        (MPS, "rhs  ", "rhs 1", {}),
         (SPACED, "", "", {"row_names": ["r 1", "r2"], "column_names": ["x 1", "y"]}),
     ],
     ids=lambda value: repr(value)[:24],
@@ -118,6 +119,7 @@ def test_read_as_written(read, text, old, new, changes):
         (LP, "3 x", "3 x + 3", "Line 6 .* constant on the left-hand side"),
         (LP, LP, "", "no variables"),
         (LP, "End\n", "", "not End"),
+        (LP, " r2: 3 x <= 6", "\0" * 13, "damaged"),
         (LP, "2.5 x", "2,5x", "Line 5 .*',5x', which would be read"),
         (LP, "2.5 x", "−x", "would be read"),
         (LP, "2.5 x", "2.5\xa0x", "would be read"),
@@ -207,6 +209,15 @@ def test_encodings(read):
 
 def test_relaxing(read):
     assert list(read(LP, "End", "Binary\n y\nEnd", relax=True).upper) == [7, 1]
+    marked = MPS.replace("    y  ", "    m 'MARKER' 'INTORG'\n    y  ").replace(
+        "RHS\n", "    m 'MARKER' 'INTEND'\nRHS\n"
+    )
+    assert list(read(MPS, MPS, marked, relax=True).upper) == [7, 1]
+
+
+def test_a_listed_variable_that_is_named_like_a_heading_is_none(read):
+    text = LP.replace("4 y", "4 bin").replace("End", "General\n bin\n x\nEnd")
+    assert list(read(LP, LP, text, relax=True).upper) == [7, np.inf]
 
 
 def test_damaged_and_oversized_archives(tmp_path, monkeypatch):

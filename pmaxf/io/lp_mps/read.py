@@ -48,6 +48,8 @@ def _load(path: PathLike) -> bytes:
     size = 0
     with reading_text(path, errors="surrogateescape") as stream:
         while piece := stream.read(_CHARACTERS_AT_A_TIME):
+            if "\0" in piece:  # the scanners would skip a zeroed part of a damaged file as white space
+                raise InputError("It holds null characters, so it is damaged or not UTF-8 text; copy or save it again.")
             pieces.append(piece.encode(errors="surrogateescape"))
             size += len(pieces[-1])
             _check_size(size, already_held=size)

@@ -71,7 +71,7 @@ def parse_lp(text: bytes) -> ParsedFile:
 
 def _parse(text: bytes, operators_in_names: bool) -> ParsedFile:
     if not (opening := _OPENING.match(text)):
-        refuse_text_between(text, 0, len(text), "should start an LP file, in UTF-8, with Minimize or Maximize.")
+        refuse_text_between(text, 0, len(text), "should start an LP file with Minimize or Maximize.")
         raise InputError("It has no variables; check that it is the whole file.")
     subject_to = _SUBJECT_TO.search(text, opening.end())
     headings = list(_LATER_HEADING.finditer(text, (subject_to or opening).end()))

@@ -37,7 +37,7 @@ def read_bounds(sections: Sections, parsed: ParsedFile, columns: dict[bytes, int
     bounds = []
     set_numbers: dict[str, int] = {}
     for line in sections.lines("BOUNDS"):
-        kind, set_name, name = _fields(sections.text, line, columns)
+        kind, set_name, name = _fields(sections.text, line)
         if allows_new_columns and name not in columns:
             columns[name] = len(columns)
             parsed.column_names.append(name.decode())
@@ -57,13 +57,11 @@ def column_number(text: bytes, place: int, columns: dict[bytes, int], name: byte
     return columns[name]
 
 
-def _fields(text: bytes, line: Line, columns: dict[bytes, int]) -> tuple[bytes, bytes, bytes]:
+def _fields(text: bytes, line: Line) -> tuple[bytes, bytes, bytes]:
     """The line's kind, the name of its set, which may be empty, and that of its column."""
     kind, names = line.words[0].upper(), line.words[1:]
-    is_number = not math.isnan(line.value)
-    # Some writers put a number after the kinds that need none.
-    if kind in _SIDES_OF_VALUE or len(names) == 3 or (is_number and line.words[-1] not in columns):
-        names = names[:-1] if is_number else []
+    if kind in _SIDES_OF_VALUE or len(names) == 3:  # some writers put a number after the kinds that need none
+        names = [] if math.isnan(line.value) else names[:-1]
     if not 1 <= len(names) <= 2 or not (kind in _SIDES_OF_VALUE or kind in _FIXED_BOUNDS):
         refuse_at(text, line.place, "is not a bound; write its kind, a set's name, a column and a number.")
     return kind, names[0] if len(names) == 2 else b"", names[-1]

@@ -56,9 +56,7 @@ class Sections:
         headings = list(_HEADING.finditer(text))
         titles = [heading[0].split()[0].upper().decode() for heading in headings]
         if "ROWS" not in titles or "ENDATA" not in titles:
-            raise InputError(
-                "It cannot be read as MPS without ROWS and ENDATA; check that it is the whole file, in UTF-8."
-            )
+            raise InputError("It cannot be read as MPS without ROWS and ENDATA; check that it is the whole file.")
         starts = [0, *(heading.end() for heading in headings)]
         stops = [*(heading.start() for heading in headings), len(text)]
         for title, start, stop in zip(["NAME", *titles], starts, stops, strict=True):
