@@ -53,7 +53,7 @@ class TableModel:
         weight = np.ones(len(table)) if table.weight is None else table.weight
         if standardize:
             mean, spread = mean_and_spread(table.X, weight, team)
-            model.scaling = mean * (not sp.issparse(table.X)), spread
+            model.scaling = np.zeros(len(mean)) if sp.issparse(table.X) else mean, spread  # zeros must stay zeros
         labels = typed_labels(table.labels, team)
         model.estimator.fit(model.features(table.X), labels, sample_weight=table.weight)
         if baseline_points:
@@ -102,8 +102,11 @@ class TableModel:
             X = (X - self.scaling[0]) / self.scaling[1]
         if names is None and isinstance(self.estimator, ConsensusClassifier) and not sp.issparse(X):
             return X.reshape(len(X), *self.columns.shape)
-        is_fitted = hasattr(self.estimator, "n_features_in_")
-        if names is None or not (hasattr(self.estimator, "feature_names_in_") if is_fitted else not sp.issparse(X)):
+        if hasattr(self.estimator, "n_features_in_"):  # it is fitted, and must get names if it had them then
+            takes_names = hasattr(self.estimator, "feature_names_in_")
+        else:
+            takes_names = not sp.issparse(X)
+        if names is None or not takes_names:
             return X
         return pd.DataFrame(X.toarray() if sp.issparse(X) else X, columns=names, copy=False)
 
@@ -136,11 +139,11 @@ class TableModel:
         values = getattr(self.estimator, "coef_", None)
         if values is None:
             return None
-        values, classes = values.toarray() if sp.issparse(values) else np.asarray(values), self.class_names.tolist()
-        names = self.feature_names
-        if (layout := getattr(self.estimator, "columns_", None)) is not None:
-            names = [_common_stem([names[at] for at in own]) for own in layout] if self.columns.names else []
-            names = [name or f"classifier {at + 1}" for at, name in enumerate(names or [""] * len(layout))]
+        values = values.toarray() if sp.issparse(values) else np.asarray(values)
+        names, classes = self.feature_names, self.class_names.tolist()
+        if (layout := getattr(self.estimator, "columns_", None)) is not None:  # a consensus's are by classifier
+            stems = [_common_stem([names[at] for at in own]) if self.columns.names else "" for own in layout]
+            names = [stem or f"classifier {at + 1}" for at, stem in enumerate(stems)]
             if self.estimator.coefficients_ == "full":
                 names = [f"{name}, {label}" for name in names for label in classes]
         if len(values) == 1:
@@ -150,10 +153,12 @@ class TableModel:
         return {"values": values, "rows": np.array(classes), "columns": np.array(names)}
 
     def _ranking(self, decisions: np.ndarray) -> np.ndarray:
+        """Scores that can be compared between points. Of three or more linear ones, only the probabilities can."""
         is_calibrated = decisions.ndim == 2 and isinstance(self.estimator, LinearClassifier)
         return self.estimator.probabilities(decisions) if is_calibrated else decisions
 
     def _base(self, X: Any) -> np.ndarray | None:
+        """A consensus's input as points × classifiers × classes, and None for any other model."""
         if not isinstance(self.estimator, ConsensusClassifier) or self.estimator.columns_ is None:
             return None
         return self.estimator.base_scores(self.features(X))
@@ -162,7 +167,7 @@ class TableModel:
 def typed_labels(labels: Any, team: Team) -> np.ndarray:
     """A table's labels as integers if all are, so that 10 sorts after 2. Collective."""
     classes, codes = encode_labels(labels, team)
-    if len(classes) > max(20, team.sum(len(codes)) // 2):
+    if len(classes) > max(20, team.sum(len(codes)) // 2):  # most rows have a label of their own, as with a measurement
         raise InputError(f"The labels take {len(classes):,} different values; choose a column of classes with --label.")
     return classes.astype(np.int64)[codes] if all(re.fullmatch(r"-?\d{1,18}", name) for name in classes) else labels
 

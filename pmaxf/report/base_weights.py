@@ -14,7 +14,8 @@ _LABELS = {
 
 def base_weight_sections(data: dict[str, Any]) -> list[Section]:
     weights, before = data["weights"], data["before"]
-    axes = (figure := new_figure(10.4, 2.0)).subplots()
+    figure = new_figure(10.4, 2.0)
+    axes = figure.subplots()
     reach, extent = np.abs(weights).max() or 1.0, (-before - 0.5, len(weights) - before - 0.5, 3.5, -0.5)
     image = axes.imshow(weights.T, "RdBu", vmin=-reach, vmax=reach, aspect="auto", extent=extent)
     figure.colorbar(image, label="log-odds")

@@ -42,8 +42,9 @@ def evaluation_sections(evaluation: Evaluation) -> list[Section]:
 
 
 def margin_figure(counts: np.ndarray, edges: np.ndarray) -> Figure:
-    """The histogram of the paper's Figure 1."""
-    axes = (figure := new_figure()).subplots()
+    """The histogram of Porollo and others' Figure 1."""
+    figure = new_figure()
+    axes = figure.subplots()
     wrong = edges[1:] <= 0
     for part, colour, name in ((wrong, RED, "wrong"), (~wrong, BLUE, "right")):
         label = f"{name}: {counts[part].sum() / counts.sum():.1%}"
@@ -59,7 +60,8 @@ def coefficient_sections(data: dict[str, Any]) -> list[Section]:
     if (len(lines), len(columns)) != values.shape:
         caption = f"The largest {len(lines) * len(columns):,} of {values.size:,}."
     values, names = values[np.ix_(lines, columns)], [shortened(data["columns"][at]) for at in columns]
-    axes = (figure := new_figure(height=max(3.6, 0.8 + 0.17 * len(names)))).subplots()
+    figure = new_figure(height=max(3.6, 0.8 + 0.17 * len(names)))
+    axes = figure.subplots()
     if len(values) == 1:
         axes.barh(range(len(names)), values[0], color=np.where(values[0] < 0, RED, BLUE))
         axes.axvline(0, color=GREY, linewidth=0.8)
@@ -76,11 +78,13 @@ def coefficient_sections(data: dict[str, Any]) -> list[Section]:
 
 
 def _largest(values: np.ndarray, axis: int, count: int) -> np.ndarray:
+    """The `count` lines (axis 1) or columns (axis 0) that hold the largest values, in their own order."""
     return np.sort(np.argsort(-np.abs(values).max(axis=axis))[:count])
 
 
 def _accuracy_figure(methods: dict[str, Performance]) -> Figure:
-    axes = (figure := new_figure()).subplots()
+    figure = new_figure()
+    axes = figure.subplots()
     for at, method in enumerate(methods.values()):
         colour = GREY if at else BLUE
         axes.plot(100 * np.array(method.intervals["accuracy"]), [at, at], color=colour, linewidth=2)
@@ -95,7 +99,8 @@ def _curve_sections(evaluation: Evaluation, kind: str) -> list[Section]:
     title, area, *_ = _CURVES[kind]
     model, is_binary = next(iter(evaluation.methods.values())), len(evaluation.classes) == 2
     shares = model.confusion.sum(axis=1) / model.confusion.sum()
-    chance = 0.5 if kind == "roc" else shares[1] if is_binary else shares[shares > 0].mean()
+    chance_precision = shares[1] if is_binary else shares[shares > 0].mean()
+    chance = 0.5 if kind == "roc" else chance_precision
     methods = {name: (one.curves[kind], one.values[area]) for name, one in evaluation.methods.items() if one.curves}
     classes = {name: (own[kind], np.trapezoid(*own[kind][::-1])) for name, own in evaluation.curves.items()}
     sections = []
@@ -113,7 +118,8 @@ def _curve_sections(evaluation: Evaluation, kind: str) -> list[Section]:
 def _curve_figure(
     kind: str, curves: dict[str, tuple[np.ndarray, float]], chance: float | None, stress_first: bool
 ) -> Figure:
-    axes = (figure := new_figure(height=4.4)).subplots()
+    figure = new_figure(height=4.4)
+    axes = figure.subplots()
     lines = [axes.plot(*curve, linewidth=1.1)[0] for curve, _ in curves.values()]
     labels = [f"{shortened(name)}: {area:.1%}" for name, (_, area) in curves.items()]
     if stress_first:

@@ -84,6 +84,7 @@ def _sections(subject: Any, problem: Problem | None) -> list[Section]:
 
 
 def _image_name(path: Path, position: int, sections: list[Section]) -> Path:
+    """The path with the section's title added, and a number if an earlier section has that title too."""
     *earlier, word = (re.sub(r"[\W_]+", "-", one.title.lower()).strip("-")[:60] for one in sections[: position + 1])
     return path.with_stem(f"{path.stem}-{word}" + (f"_{earlier.count(word) + 1}" if word in earlier else ""))
 

@@ -1,5 +1,7 @@
 """The sections that name the rows and groups that a result fails, and by how much. They need the problem too."""
 
+import math
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
@@ -65,7 +67,7 @@ def _slacks(problem: Problem, result: Result, groups: list[GroupSummary]) -> Sec
         for group in sorted(drawn, key=lambda group: -group.share)[: _PANELS - len(panels)]:
             panels[str(group.label)] = counted & (codes == labels.index(group.label))
     panels = {label: rows for label, rows in panels.items() if rows.any()} or {ALL_ROWS: counted}
-    across, down = min(len(panels), _PANELS_ACROSS), -(-len(panels) // _PANELS_ACROSS)
+    across, down = min(len(panels), _PANELS_ACROSS), math.ceil(len(panels) / _PANELS_ACROSS)
     figure = new_figure(3.6 * max(across, 1.45), 2.6 * max(down, 1.3))
     for position, (label, rows) in enumerate(panels.items()):
         axes = figure.add_subplot(down, across, position + 1)
@@ -81,7 +83,8 @@ def _slacks(problem: Problem, result: Result, groups: list[GroupSummary]) -> Sec
 
 def _draw_distribution(axes: Axes, slack: np.ndarray, weight: np.ndarray, budget: float | None) -> None:
     order = np.argsort(slack)
-    values, below = np.r_[slack[order[:1]], slack[order]], np.r_[0.0, np.cumsum(weight[order]) / weight.sum()]
+    values = np.r_[slack[order[:1]], slack[order]]
+    below = np.r_[0.0, np.cumsum(weight[order]) / weight.sum()]
     violated = int(np.searchsorted(values, 0.0))
     # A small budget would vanish on a scale that runs to 100%, so the view ends a few times above it.
     top = min(1.0, 4 * max(budget or 0.0, below[violated - 1] if violated else 0.0)) or 1.0

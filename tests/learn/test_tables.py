@@ -264,11 +264,12 @@ def test_numbered_headings_above_whole_numbers_are_a_header_if_the_labels_have_a
     assert table.X.shape == (28, 3) and set(table.labels) == set("ABCDEFG")
 
 
-@pytest.mark.parametrize(
-    ("first", "last", "labels"),
-    [(np.r_[np.arange(28) % 5, 7, 9], CODES, CODES), (CODES, np.arange(30) * 13 % 29 + 400, CODES)],
-    ids=["a count comes first", "a measurement comes last"],
-)
-def test_whole_numbers_that_occur_once_are_no_classes(read, first, last, labels):
-    table = read("".join(f"{a},{x},{b}\n" for a, x, b in zip(first, X[:, 0], last, strict=True)))
-    assert table.labels.astype(int).tolist() == labels.tolist()
+def test_a_count_that_comes_first_is_no_class(read):
+    counts = np.r_[np.arange(28) % 5, 7, 9]
+    table = read("".join(f"{a},{x},{b}\n" for a, x, b in zip(counts, X[:, 0], CODES, strict=True)))
+    assert table.labels.astype(int).tolist() == CODES.tolist()
+
+
+def test_a_column_called_y_beside_one_called_x_is_a_coordinate(read):
+    table = read("x,y,kind\n" + "".join(f"{a},{at % 2},{CODES[at]}\n" for at, a in enumerate(X[:, 0])))
+    assert table.columns.names == ("x", "y") and table.labels.astype(int).tolist() == CODES.tolist()

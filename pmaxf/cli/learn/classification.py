@@ -1,4 +1,4 @@
-"""The tasks that learn from tables: consensus, maxf and svm."""
+"""The tasks that learn classes from tables: consensus, maxf and svm."""
 
 from __future__ import annotations
 
@@ -7,11 +7,10 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from pmaxf.cli.command import Outcome, OutputFile
+from pmaxf.cli.command import STOPPED_SHORT, Outcome
 from pmaxf.cli.learn import flags
 from pmaxf.cli.learn.predictions import predictions_outcome
 from pmaxf.errors import InputError
-from pmaxf.io.suffixes import check_hdf5_name
 
 if TYPE_CHECKING:
     from pmaxf.learn.table_evaluation import LabelledRows
@@ -29,11 +28,9 @@ def declare_train(parser: ArgumentParser, task: str) -> None:
     model.add_argument("-C", "--C", type=flags.listed(float), default=(), metavar="C,…", help=meaning)
     if task == "svm":
         model.add_argument("--standardize", action="store_true", help="give every feature the same spread")
-    add, folds = parser.add_argument_group("validation").add_argument, flags.at_least(2)
-    add("--folds", "--cv", type=folds, metavar="K", help="cross-validate too: stratified, and by --group if given")
+    add = flags.add_validation_options(parser, "stratified, and by --group if given").add_argument
     meaning = "the folds of the search for C (default: %(default)s)"
-    add("--inner-folds", type=folds, default=3, metavar="K", help=meaning)
-    add("--evaluation", type=OutputFile, metavar="FILE.h5", help="save the cross-validation for `pmaxf report`")
+    add("--inner-folds", type=flags.at_least(2), default=3, metavar="K", help=meaning)
     meaning = "the seed of the folds and of the search (default: %(default)s)"
     add("--seed", type=flags.at_least(0), default=0, help=meaning)
     meaning = "the most points on which to fit the linear baselines; 0 for no baselines (default: %(default)s)"
@@ -51,7 +48,7 @@ def train(arguments: Namespace, team: Team) -> tuple[TableModel, Outcome]:
     from pmaxf.cli.learn.commands import evaluation_outcome
     from pmaxf.learn.table_evaluation import Recipe, cross_validate
 
-    log, points = _log(arguments, team), labelled_points(arguments, arguments.files, None, team)
+    points = labelled_points(arguments, arguments.files, None, team)
     recipe = Recipe(
         estimator_for(arguments.task, arguments, points),
         Cs=arguments.C,
@@ -59,14 +56,14 @@ def train(arguments: Namespace, team: Team) -> tuple[TableModel, Outcome]:
         standardize=arguments.standardize,
         baseline_points=arguments.baseline_points,
         seed=arguments.seed,
-        log=log.line,
+        log=_log(arguments, team).line,
     )
     began = time.perf_counter()
     model = recipe.fit(points)
     outcome = _training_outcome(model, points, time.perf_counter() - began)
     if arguments.folds:
         evaluation = cross_validate(recipe, points, arguments.folds)
-        if "coefficients" in evaluation.extras:
+        if "coefficients" in evaluation.extras:  # show the saved model's, and not the last fold's
             evaluation.extras["coefficients"] = model.coefficients()
         validated = evaluation_outcome(evaluation, arguments.evaluation, team)
         outcome = Outcome(outcome.fields | validated.fields, f"{outcome.text}\n\n{validated.text}", outcome.code)
@@ -110,14 +107,15 @@ def labelled_points(
     from pmaxf.learn.table_evaluation import LabelledRows
     from pmaxf.learn.tables.read import read_tables
 
-    columns, classes = None if model is None else model.columns, None if model is None or numeric else model.class_names
+    columns = None if model is None else model.columns
+    classes = None if model is None or numeric else model.class_names
     table, numbers = read_tables(paths, flags.reading_options(arguments, numeric), columns, classes, team)
     _log_notes(table, arguments, team)
     return LabelledRows(table, numbers, team)
 
 
 def estimator_for(task: str, arguments: Namespace, points: LabelledRows) -> Any:
-    """Collective."""
+    """The task's estimator, not fitted, with the options that were given. Collective."""
     from pmaxf.learn.base import encode_labels
     from pmaxf.learn.linear.score_layout import holds_calls
     from pmaxf.learn.table_model import typed_labels
@@ -134,9 +132,7 @@ def estimator_for(task: str, arguments: Namespace, points: LabelledRows) -> Any:
 
 
 def _check_training(arguments: Namespace) -> None:
-    if arguments.evaluation and not arguments.folds:
-        raise InputError("--evaluation saves a cross-validation; add --folds.")
-    check_hdf5_name(arguments.evaluation, "An evaluation")
+    flags.check_validation(arguments)
     if getattr(arguments, "kernel", None) == "precomputed" and (arguments.folds or len(arguments.C) > 1):
         raise InputError("A precomputed kernel is cross-validated only in Python; give one -C, and no --folds.")
     if not all(C > 0 for C in arguments.C):
@@ -157,7 +153,7 @@ def _training_outcome(model: TableModel, points: LabelledRows, seconds: float) -
         text += "\n{status}: {training_accuracy:.2%} of them called correctly, {set_aside:,} set aside".format(**fields)
     stopped_short = fields.get("status", "optimal") not in ("optimal", "feasible")
     stopped_short |= bool(getattr(estimator, "fit_status_", 0))
-    return Outcome(fields | {"seconds": seconds}, text, 3 * stopped_short)
+    return Outcome(fields | {"seconds": seconds}, text, STOPPED_SHORT if stopped_short else 0)
 
 
 def _predicted_columns(model: TableModel, table: PointTable, with_scores: bool) -> dict[str, Any]:

@@ -93,14 +93,15 @@ def _tasks_by_module() -> dict[ModuleType, str]:
 
 
 def _model(arguments: Namespace, command: str, team: Team) -> Any:
-    """The stored model, unless an option is for another kind and would be ignored. Any task may read tables."""
+    """The stored model. An option for another kind of model is refused, but those for reading tables serve all."""
     from pmaxf.learn.model_file import load_model
 
     with team.together():
         model = load_model(arguments.model)
     for module, names in _tasks_by_module().items():
         if module not in (task_of(model).load(), TASKS["maxf"].load()):
-            module.declare_use(theirs := ArgumentParser(), command)
+            theirs = ArgumentParser()
+            module.declare_use(theirs, command)
             for name, default in vars(theirs.parse_args([])).items():
                 if getattr(arguments, name) != default:
                     raise InputError(f"--{name.replace('_', '-')} is for {names} models; leave it out.")

@@ -69,6 +69,7 @@ CONSENSUS: dict[str, dict[str, Any]] = {
     **_LINEAR,
     **_EVERY_MODEL,
 }
+# For each task, the name of its estimator, and the arguments of `add_argument` for each of its parameters.
 MODELS: dict[str, tuple[str, dict[str, dict[str, Any]]]] = {
     "consensus": (
         "ConsensusClassifier",
@@ -119,7 +120,9 @@ class _EstimatorDefault:
         value = inspect.signature(getattr(pmaxf, self.estimator)).parameters[self.parameter].default
         if isinstance(value, bool):
             return "yes" if value else "no"
-        return ",".join(map(str, value)) if isinstance(value, tuple) else "none" if value is None else str(value)
+        if isinstance(value, tuple):
+            return ",".join(map(str, value))
+        return "none" if value is None else str(value)
 
 
 def add_options(group: Any, options: dict[str, dict[str, Any]], estimator: str | None = None) -> None:
@@ -148,7 +151,8 @@ def add_reading_options(group: Any, training: bool) -> None:
 
 def add_validation_options(parser: ArgumentParser, folds: str) -> Any:
     """--folds and --evaluation, in a group that is returned. `folds` says how the task draws them."""
-    add = (group := parser.add_argument_group("validation")).add_argument
+    group = parser.add_argument_group("validation")
+    add = group.add_argument
     add("--folds", "--cv", type=at_least(2), metavar="K", help=f"cross-validate too: {folds}")
     add("--evaluation", type=OutputFile, metavar="FILE.h5", help="save the cross-validation for `pmaxf report`")
     parser.set_defaults(check=check_validation)

@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, Any
 
 import pmaxf
-from pmaxf.cli.command import Outcome
+from pmaxf.cli.command import STOPPED_SHORT, Outcome
 from pmaxf.cli.learn import flags
 from pmaxf.cli.learn.classification import labelled_points, predict_files
 from pmaxf.errors import InputError
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from pmaxf.learn.table_model import TableModel
     from pmaxf.parallel.team import Team
 
-_MOST_PRINTED = 30
+_MOST_PRINTED = 30  # coefficients
 
 
 def declare_train(parser: ArgumentParser, task: str) -> None:
@@ -41,7 +41,8 @@ def train(arguments: Namespace, team: Team) -> tuple[TableModel, Outcome]:
     table = labelled_points(arguments, arguments.files, None, team, numeric=True).table
     model, began = TableModel(estimator, table.columns), time.perf_counter()
     estimator.fit(model.features(table.X), table.labels, table.weight)
-    seconds, count, names = time.perf_counter() - began, team.sum(len(table)), model.feature_names
+    seconds = time.perf_counter() - began
+    count, names = team.sum(len(table)), model.feature_names
     fields = {"points": count, "features": len(names), "status": estimator.status_, "seconds": seconds}
     text = f"{estimator.status_}: trained on {count:,} points and {len(names):,} features in {seconds:.2f} s"
     if hasattr(estimator, "inlier_mask_"):
@@ -56,7 +57,7 @@ def train(arguments: Namespace, team: Team) -> tuple[TableModel, Outcome]:
     if len(names) <= _MOST_PRINTED:
         lines = [("intercept", estimator.intercept_), *coefficients.items()]
         text += "\n\n" + aligned([[name, f"{value:.6g}"] for name, value in lines])
-    return model, Outcome(fields, text, 3 * (estimator.status_ not in ("optimal", "feasible")))
+    return model, Outcome(fields, text, 0 if estimator.status_ in ("optimal", "feasible") else STOPPED_SHORT)
 
 
 def predict(stored: Any, arguments: Namespace, team: Team) -> Outcome:

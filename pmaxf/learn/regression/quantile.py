@@ -69,11 +69,13 @@ class QuantileRegressor(LinearRegressor):
             raise InputError(f"quantile is {self.quantile!r}; give a number strictly between 0 and 1.")
         check_number("alpha", self.alpha, zero=True)
         X, y, weight, team = self._checked_input(X, y, sample_weight)
-        origin, penalty = self._origin(X, team), self.alpha * team.sum(float(weight.sum()))
+        origin = self._origin(X, team)
+        penalty = self.alpha * team.sum(float(weight.sum()))  # the LP adds up the losses, and does not average them
         is_wide = team.size == 1 and X.shape[1] > X.shape[0] and penalty > 0
-        problem = (
-            self._dual(X, y, weight, origin, penalty) if is_wide else self._primal(X, y, weight, origin, penalty, team)
-        )
+        if is_wide:
+            problem = self._dual(X, y, weight, origin, penalty)
+        else:
+            problem = self._primal(X, y, weight, origin, penalty, team)
         result = solved(solve, problem, time_limit=self.time_limit, verbose=self.verbose)
         duals = np.zeros(problem.m) if result.y is None else result.y  # a run that is cut short may have none
         self._keep(duals if is_wide else result.x, origin, result)
@@ -85,11 +87,13 @@ class QuantileRegressor(LinearRegressor):
     ) -> Problem:
         """With r = y − a·x, the pinball loss is max(r, 0) − (1 − quantile)·r, or max(−r, 0) + quantile·r.
 
-        Of the two, the one is taken whose rows mostly hold, which the working set settles several times sooner.
+        The max is a soft row's violation, and the rest is a linear cost. It takes the form in which most rows hold,
+        because the working set solves that several times sooner.
         The penalty adds the rows coef_j = 0.
         """
         unit_rows = X.shape[1] * (penalty > 0 and team.is_root)
-        A, zeros, free = self._matrix(X, origin, unit_rows), np.zeros(unit_rows), np.full(len(y), np.inf)
+        A = self._matrix(X, origin, unit_rows)
+        zeros, free = np.zeros(unit_rows), np.full(len(y), np.inf)
         low, high, slope = (y, free, self.quantile - 1) if self.quantile >= 0.5 else (-free, y, self.quantile)
         return Problem(
             A,

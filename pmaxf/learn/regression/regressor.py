@@ -30,7 +30,8 @@ class LinearRegressor(RegressorMixin, Estimator):
 
     def _checked_targets(self, y: Any, count: int) -> np.ndarray:
         check_choice("fit_intercept", self.fit_intercept, (True, False))
-        return one_for_each_row(one_for_each_row(y, count, "target").astype(np.float64, copy=False), count, "target")
+        numbers = one_for_each_row(y, count, "target").astype(np.float64, copy=False)
+        return one_for_each_row(numbers, count, "target")  # objects or text may have turned into inf or NaN
 
     def _origin(self, X: Any, team: Team) -> np.ndarray:
         """What to take from each dense feature. One far from zero, as a date is, would all but repeat the intercept."""
@@ -42,19 +43,23 @@ class LinearRegressor(RegressorMixin, Estimator):
 
     def _matrix(self, X: Any, origin: np.ndarray, unit_rows: int = 0) -> Any:
         """A row for each point, then the first `unit_rows` rows of the identity."""
-        (m, width), n = X.shape, X.shape[1] + self.fit_intercept
+        m, width = X.shape
+        n = width + self.fit_intercept
         if n == width and not unit_rows:
             return X
         if sp.issparse(X):
             A = sp.hstack([X, sp.csr_array(np.ones((m, n - width)))], "csr")
             return sp.vstack([A, sp.eye_array(unit_rows, n, format="csr")], "csr") if unit_rows else A
         A = np.empty((m + unit_rows, n), X.dtype)
-        A[:m, :width], A[:m, width:], A[m:] = X, 1, np.eye(unit_rows, n)
+        A[:m, :width] = X
+        A[:m, width:] = 1
+        A[m:] = np.eye(unit_rows, n)
         for column in np.flatnonzero(origin):
             A[:m, column] -= origin[column]
         return A
 
     def _keep(self, x: np.ndarray, origin: np.ndarray, result: Result) -> None:
+        """Set the fitted attributes from the solver's unknowns, which are for features measured from `origin`."""
         if not result.status.is_answer:
             warnings.warn(f"The solver stopped with status {result.status}.", ConvergenceWarning, stacklevel=3)
         self.coef_ = x[: len(origin)].copy()

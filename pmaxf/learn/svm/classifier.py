@@ -35,7 +35,7 @@ from pmaxf.parallel.team import Team
 from pmaxf.parallel.threads import core_share, thread_count, use_threads
 from pmaxf.rows.matrix import stack
 
-_BATCH_ENTRIES = 2**20  # numbers held at a time in prediction
+_BATCH_ENTRIES, _LEAST_BATCH = 2**20, 256  # numbers, and the fewest points, that prediction takes at a time
 _BYTES_PER_POINT = 150  # the vectors of a kernel solver
 
 
@@ -210,12 +210,13 @@ class SVC(Classifier):
             return StoredGram(X).checked_symmetric(), True
         kernel = self._parsed(self.gamma_)
         points = Points.of(X, origin_for(X, kernel.is_stationary))
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):  # a squared distance is at most four times the larger squared norm
             if not np.isfinite(4 * points.squares.sum() + 4 * kernel.diagonal(points.squares).sum()):
                 raise InputError("The kernel's values overflow; scale the features down, or lower gamma or degree.")
         return ComputedGram(kernel, points, points), kernel.is_definite
 
     def _keep(self, pairs: ClassPairs, solutions: list[PairSolution]) -> None:
+        """Set the fitted attributes."""
         data = pairs.data
         support, coefficients = pairs.dual_coefficients(solutions)
         sign = -1.0 if len(data.classes) == 2 else 1.0  # scikit-learn's second class is the positive one
@@ -240,29 +241,31 @@ class SVC(Classifier):
         X = self._features(X)
         if X.shape[0] == 0:
             return reduce(np.empty((0, len(self.intercept_))))
-        sums, width = self._summer(sp.issparse(X))
-        height = max(256, _BATCH_ENTRIES // (width + len(self.intercept_)))
+        sums, width = self._decision_sums(sp.issparse(X))
+        height = max(_LEAST_BATCH, _BATCH_ENTRIES // (width + len(self.intercept_)))
         batches = (X[first : first + height] for first in range(0, X.shape[0], height))
         with use_threads(thread_count()):
             return np.concatenate([reduce(sums(batch) + self.intercept_) for batch in batches])
 
-    def _summer(self, is_sparse: bool) -> tuple[Callable[[Any], np.ndarray], int]:
-        """What gives the decision values without their offsets, and the numbers it holds for each point."""
+    def _decision_sums(self, is_sparse: bool) -> tuple[Callable[[Any], np.ndarray], int]:
+        """A function that gives the decision values without their offsets, and how many numbers it holds a point."""
         if self._normals is not None:
             normals = np.ascontiguousarray(self._normals.T)
             return lambda X: X @ normals, 0 if is_sparse else self.n_features_in_
-        vectors, width = self.support_vectors_, self.n_features_in_
-        gram: Callable[[Any], Gram]
+        gram_of, width = self._against_support_vectors()
+        return lambda X: pair_sums(gram_of(X), self.dual_coef_, self.n_support_), width
+
+    def _against_support_vectors(self) -> tuple[Callable[[Any], Gram], int]:
+        """A function from points to their kernel values with the support vectors, and the same count of numbers."""
+        vectors = self.support_vectors_
         if callable(function := self.kernel):
-            gram, width = lambda X: called_gram(function, X, vectors), len(self.support_)
-        elif self.kernel == "precomputed":
-            gram = lambda X: StoredGram(X, columns=self.support_)  # noqa: E731
-        else:
-            kernel = self._parsed(self.gamma_)
-            origin = origin_for(vectors, kernel.is_stationary)
-            points, width = Points.of(vectors, origin), 0 if origin is None else width
-            gram = lambda X: ComputedGram(kernel, Points.of(X, origin), points)  # noqa: E731
-        return lambda X: pair_sums(gram(X), self.dual_coef_, self.n_support_), width
+            return lambda X: called_gram(function, X, vectors), len(self.support_)
+        if self.kernel == "precomputed":
+            return lambda X: StoredGram(X, columns=self.support_), self.n_features_in_
+        kernel = self._parsed(self.gamma_)
+        origin = origin_for(vectors, kernel.is_stationary)
+        points = Points.of(vectors, origin)
+        return lambda X: ComputedGram(kernel, Points.of(X, origin), points), 0 if origin is None else len(origin)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

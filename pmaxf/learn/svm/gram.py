@@ -17,7 +17,7 @@ from pmaxf.parallel.threads import in_parts
 
 _TILE_SIDE = 256  # a square tile is half of a typical L2 cache
 _DENSE_FILL = 0.03  # above this, BLAS on expanded rows beats a sparse product
-_EXPANDED_ENTRIES = 2**26
+_EXPANDED_ENTRIES = 2**26  # sparse rows are expanded up to this size, or to four times their nonzeros
 _LAZY_ENTRIES = 2**17  # one kernel row at a time is fast only while the points stay in the L2 cache
 
 Index = np.ndarray | slice
@@ -33,8 +33,11 @@ class Points:
     @staticmethod
     def of(X: Any, origin: np.ndarray | None) -> Points:
         """Dense rows measured from `origin`, or sparse rows if it is None."""
-        X = sp.csr_array(X, dtype=np.float64) if origin is None else (X.toarray() if sp.issparse(X) else X) - origin
-        return Points(X, row_norms(X, squared=True))
+        if origin is None:
+            matrix = sp.csr_array(X, dtype=np.float64)
+        else:
+            matrix = (X.toarray() if sp.issparse(X) else X) - origin
+        return Points(matrix, row_norms(matrix, squared=True))
 
     def __len__(self) -> int:
         return len(self.squares)
@@ -46,8 +49,10 @@ class Points:
 def origin_for(X: Any, may_center: bool) -> np.ndarray | None:
     """The `origin` of the points that multiply fastest. Centring keeps an offset from cancelling their digits."""
     count, width = X.shape
-    if sp.issparse(X) and count * width > min(X.nnz / _DENSE_FILL, max(4 * X.nnz, _EXPANDED_ENTRIES)):
-        return None
+    if sp.issparse(X):
+        is_too_large = count * width > max(4 * X.nnz, _EXPANDED_ENTRIES)
+        if is_too_large or X.nnz < _DENSE_FILL * count * width:
+            return None
     return X.sum(axis=0, dtype=np.float64) / count if may_center else np.zeros(width)
 
 
@@ -91,6 +96,7 @@ class Gram:
         """Call `use` on cache-sized blocks that cover the matrix. No two threads get the same row."""
         height, width = self.shape
         side = self._tile_side()
+        # A flat matrix gets flat tiles of the same area.
         across = max(1, min(width, max(side, side**2 // max(height, 1))))
         down = side**2 // across
 
@@ -138,7 +144,8 @@ class ComputedGram(Gram):
             return super().square(rows)
         slots = np.full(count + 1, -1)
         slots[-1] = 0
-        diagonal, features = self.kernel.diagonal(points.squares), np.ascontiguousarray(points.matrix.T)
+        diagonal = self.kernel.diagonal(points.squares)
+        features = np.ascontiguousarray(points.matrix.T)
         return smo.KernelRows(np.empty((count, count)), slots, diagonal, features, points.squares, self.kernel.formula)
 
     @property
@@ -146,8 +153,7 @@ class ComputedGram(Gram):
         return 0 if self._is_sparse or self.kernel.formula is None else _LAZY_ENTRIES // self.left.matrix.shape[1]
 
     def _tile_side(self) -> int:
-        # Slicing sparse rows is slow, and BLAS repacks long dense ones for every tile.
-        return _TILE_SIDE * (8 if self._is_sparse else 4 if self.entry_cost > 8 else 1)
+        return 8 * _TILE_SIDE if self._is_sparse else _TILE_SIDE  # slicing sparse rows is slow
 
 
 class StoredGram(Gram):
@@ -171,6 +177,7 @@ class StoredGram(Gram):
     def checked_symmetric(self) -> StoredGram:
         if self.shape[0] != self.shape[1]:
             raise InputError(f"The kernel matrix has shape {self.shape}; for training it must be square.")
+        # One product from each side, with an irregular vector, tests all entries without a transposed copy.
         probe = np.sin(np.arange(self.shape[0]) ** 2 + 1)
         product = self.matrix @ probe
         if np.linalg.norm(product - probe @ self.matrix) > 1e-4 * np.linalg.norm(product):

@@ -29,11 +29,10 @@ from pmaxf.parallel.team import Team
 from pmaxf.rows.matrix import stack
 
 # Decomposition goes first with up to this many rows, or this many for each feature.
-_FEW_ROWS, _FEW_ROWS_PER_FEATURE = 3000, 4
+_FEW_ROWS, _FEW_ROWS_PER_FEATURE = 1200, 4
 # The share of nonzeros from which rows are made dense, and under which even a few rows go to coordinate descent.
 _DENSE_FILL, _VERY_SPARSE_FILL = 0.5, 0.03
 _MOST_SWEEPS = 20_000  # over all rows, where no other method could take over from coordinate descent
-_LAST_TRY = 20  # times the interior-point solver's cost, for decomposition after that solver has failed
 # Over ranks, the interior-point solver goes first up to this width. Only the root factors, so for sparse rows the
 # cube of the width must also be within this many operations for each entry.
 _DISTRIBUTED_WIDTH, _FACTOR_WORK_PER_ENTRY = 2000, 300
@@ -86,11 +85,7 @@ def _solve_linear(X: Any, box: DualBox, settings: SvmSettings, team: Team) -> Pa
         dual = _solve_by_dot_products(X, box, settings, np.inf if is_dual_only else interior_price, team)
         if dual is not None:
             return dual
-
-    solution = _solve_centred(X, box, settings, team)
-    if solution.converged or settings.iterations < np.inf:
-        return solution
-    return _solve_by_dot_products(X, box, settings, _LAST_TRY * interior_price, team) or solution
+    return _solve_centred(X, box, settings, team)
 
 
 def _is_tall(count: int, width: int, entries: int, is_sparse: bool) -> bool:
@@ -117,34 +112,34 @@ def _solve_by_dot_products(
 ) -> PairSolution | None:
     """Treat x·z as a kernel, on the root. None if that takes more than `budget` nanoseconds. Collective.
 
-    The root needs the points or their dot products. It gets the products where those are fewer.
+    The root needs all points or their dot products. It gets the products where those are fewer.
     """
+    if team.size == 1:
+        products, origin = _dot_products(X)
+        solution = _solve_on_gram(stored_if_cheaper(products, settings), box, settings, budget)
+        return solution and _with_normal(solution, products.left.matrix, origin, team)
     whole_box = DualBox(team.concatenate(box.signs), team.concatenate(box.costs))
     first = team.sum_before(len(box))
+    own = slice(first, first + len(box))
+    if team.any(sp.issparse(X)) or len(whole_box) >= X.shape[1]:
+        needed = 3 * team.sum(bytes_of(X))  # as the points arrive, stacked, and centred
+        remedy = "Scale the features or lower C, so that solver='auto' finishes on the ranks' own points."
+        require_memory(team, needed * team.is_root, "Decomposition, with all points on one rank,", remedy)
+        blocks = team.gather(X)
+        solution = team.on_root(lambda: _solve_by_dot_products(stack(blocks), whole_box, settings, budget, Team()))
+        return solution and replace(solution, beta=solution.beta[own])
+    mean = team.sum(X.sum(axis=0, dtype=np.float64)) / len(whole_box)
+    centred = X - mean
+    matrix = _dot_products_on_root(centred, team)
+    solution = team.on_root(lambda: _solve_on_gram(StoredGram(matrix), whole_box, settings, budget))
+    return solution and _with_normal(replace(solution, beta=solution.beta[own]), centred, mean, team)
 
-    def solve_on(gram: Gram) -> PairSolution | None:
-        if budget < np.inf:
-            return Decomposition(gram, whole_box, settings, Team()).run_within(budget)
-        return solve_kernel(gram, True, whole_box, settings, Team())
 
-    def solve_on_points(blocks: list[Any]) -> PairSolution | None:
-        products, origin = _dot_products(stack(blocks) if len(blocks) > 1 else blocks[0])
-        found = solve_on(stored_if_cheaper(products, settings))
-        return found and _with_normal(found, products.left.matrix, origin, Team())
-
-    if team.size > 1 and not team.any(sp.issparse(X)) and len(whole_box) < X.shape[1]:
-        origin = team.sum(X.sum(axis=0, dtype=np.float64)) / len(whole_box)
-        centred = X - origin
-        products = _dot_products_on_root(centred, team)
-        solution = team.on_root(lambda: solve_on(StoredGram(products)))
-        solution = solution and replace(solution, beta=solution.beta[first : first + len(box)])
-        return solution and _with_normal(solution, centred, origin, team)
-    copies = 3 if team.size > 1 else 1  # as they arrive, stacked, and centred
-    remedy = "Scale the features or lower C, so that solver='auto' finishes on the ranks' own points."
-    require_memory(team, copies * team.sum(bytes_of(X)) * team.is_root, "Decomposition, with all points,", remedy)
-    blocks = team.gather(X)
-    solution = team.on_root(lambda: solve_on_points(blocks))
-    return solution and replace(solution, beta=solution.beta[first : first + len(box)])
+def _solve_on_gram(gram: Gram, box: DualBox, settings: SvmSettings, budget: float) -> PairSolution | None:
+    """Without a budget no other solver waits, so the kernel route may itself hand over to a factor."""
+    if budget < np.inf:
+        return Decomposition(gram, box, settings, Team()).run_within(budget)
+    return solve_kernel(gram, True, box, settings, Team())
 
 
 def _dot_products_on_root(X: np.ndarray, team: Team) -> np.ndarray:

@@ -36,8 +36,8 @@ class ClassPairs:
     def solve(self, route: Route, team: Team) -> list[PairSolution]:
         """If every rank holds all rows and there are enough pairs, each rank solves its own; else all solve each."""
         if team.size == 1:
-            quick = zip(self.pairs, self._solve_small(route), strict=True)
-            return [solution or self._solve(route, *pair, team) for pair, solution in quick]
+            solved_together = zip(self.pairs, self._solve_small(route), strict=True)
+            return [solution or self._solve(route, *pair, team) for pair, solution in solved_together]
         if self.data.team.size > 1 or len(self.pairs) < team.size:
             return [self._solve(route, *pair, team) for pair in self.pairs]
         with team.together():
@@ -47,7 +47,8 @@ class ClassPairs:
 
     def dual_coefficients(self, solutions: list[PairSolution]) -> tuple[np.ndarray, np.ndarray]:
         """The support vectors' rows, class by class, and each one's β against every other class in order."""
-        table, runs = np.zeros((len(self._sizes) - 1, self._sizes.sum())), list(_runs(self._sizes))
+        table = np.zeros((len(self._sizes) - 1, self._sizes.sum()))
+        runs = list(_runs(self._sizes))
         for (i, j), solution in zip(self.pairs, solutions, strict=True):
             if len(solution.beta):
                 count = len(self._members[i])
@@ -56,6 +57,7 @@ class ClassPairs:
         return np.concatenate(self._members)[support], table[:, support]
 
     def _solve_small(self, route: Route) -> list[PairSolution | None]:
+        """The pairs that `solvers.small` solves in one go, and None for the others."""
         if (
             np.isinf(self.C)
             or not self._is_present.all()
@@ -91,7 +93,7 @@ def pair_sums(gram: Gram, coefficients: np.ndarray, counts: np.ndarray) -> np.nd
     if len(counts) == 2:
         return gram.times(coefficients[0])[:, None]
     sums = np.array([gram.part(slice(None), own).times(coefficients[:, own].T).T for own in _runs(counts)])
-    i, j = _pair_table(len(counts))
+    i, j = _pair_table(len(counts))  # sums is class × other class × point, as the coefficients are laid out
     return (sums[i, j - 1] + sums[j, i]).T
 
 
@@ -105,7 +107,7 @@ def tally(values: np.ndarray, classes: int, break_ties: bool) -> np.ndarray:
 @kernel
 def _tally(values: np.ndarray, break_ties: bool, scores: np.ndarray) -> None:
     classes = scores.shape[1]
-    totals = np.zeros(classes)
+    totals = np.zeros(classes)  # each class's sum of decision values, for one point at a time
     for point in range(len(values)):
         votes, pair = scores[point], 0
         for i in range(classes):
@@ -127,4 +129,5 @@ def _pair_table(classes: int) -> tuple[np.ndarray, ...]:
 
 
 def _runs(counts: np.ndarray) -> Iterator[slice]:
+    """Consecutive slices of these lengths."""
     return (slice(stop - count, stop) for count, stop in zip(counts.tolist(), counts.cumsum().tolist(), strict=True))

@@ -19,10 +19,11 @@ Calibration = tuple[np.ndarray, np.ndarray]
 
 def fit_calibration(data: TrainingSet, decide: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Calibration:
     """`decide(weight, positions)` gives those points' decision values, from a fit with these weights. Collective."""
-    count, folds = len(data.classes), list(held_out_weights(data, _FOLDS))
+    folds = list(held_out_weights(data, _FOLDS))
     places = [np.flatnonzero(held) for held in folds]
     values = [decide(data.weight - held, own) for held, own in zip(folds, places, strict=True)]
-    lone = np.flatnonzero((data.weight > 0) & ~np.any(folds, axis=0))  # these count, with undecided values
+    # The only point of a class is in no fold. It gets decision values of zero, so that its class has a probability.
+    lone = np.flatnonzero((data.weight > 0) & ~np.any(folds, axis=0))
     unseen = replace(
         data,
         X=np.concatenate([*values, np.zeros((len(lone), values[0].shape[1]))]),
@@ -30,4 +31,4 @@ def fit_calibration(data: TrainingSet, decide: Callable[[np.ndarray, np.ndarray]
         weight=np.concatenate([*(held[own] for held, own in zip(folds, places, strict=True)), data.weight[lone]]),
     )
     sample = sample_on_root(unseen, CALIBRATION_POINTS)
-    return data.team.on_root(lambda: fit_logistic(sample.X, sample.y, sample.weight, n_classes=count, C=_C))
+    return data.team.on_root(lambda: fit_logistic(sample.X, sample.y, sample.weight, n_classes=len(data.classes), C=_C))

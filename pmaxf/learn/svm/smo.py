@@ -1,8 +1,8 @@
-"""Compiled loops: kernel values, and sequential minimal optimisation (SMO) of a dual on a few thousand rows.
+"""Sequential minimal optimisation (SMO) of a dual on a few thousand rows, and the kernel values that it needs.
 
-With β = y∘α, the dual maximises y·β − ½βᵀKβ within low ≤ β ≤ high and Σβ = 0. Its gradient is g = y − Kβ, and at the
-optimum no β that can rise has a larger g than one that can fall. Pairs are chosen by the second-order rule of
-Fan, Chen and Lin (2005).
+The dual is that of `two_class`. Its gradient is g = y − Kβ, and at the optimum no β that can rise has a larger g than
+one that can fall. The violation is how far that is from holding. Each step raises one β and lowers another by as much,
+choosing the pair by the second-order rule of Fan, Chen and Lin (2005). All of this is compiled.
 """
 
 import math
@@ -18,11 +18,12 @@ UNBOUNDED = -1
 ROUNDING = 1e-11
 """Gradients that differ by less than this share of their size cannot be told apart."""
 
-# Integer maxima vectorise where a floating-point argmax does not, so a search packs each value with its position.
 MOST_ROWS = 1 << 14
-_NONE = -(1 << 63)
+"""A row's position must fit in the low bits of a `_key`."""
+_NO_KEY = -(1 << 63)
 _FEW_ROWS = 100  # these are solved whole, and past the tolerance while that costs next to nothing
 _FREE_WORK = 20_000  # steps × rows that cost less than a call from Python
+_MOST_UNDECIDED = 0.7  # the share of the rows up to which copying out the undecided ones pays
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
 
 
@@ -37,9 +38,11 @@ class KernelRows(NamedTuple):
     """The points, one in each column."""
     squares: np.ndarray
     formula: tuple[int, float, float]
+    """As `apply_formula` takes it."""
 
 
 def all_rows_of(values: np.ndarray) -> KernelRows:
+    """A matrix that is already computed."""
     slots = np.arange(len(values) + 1)
     return KernelRows(values, slots, values.diagonal().copy(), np.empty((0, 0)), np.empty(0), (0, 0.0, 0.0))
 
@@ -61,7 +64,7 @@ def apply_formula(dots: np.ndarray, left: np.ndarray, right: np.ndarray, formula
                 for _ in range(8):
                     value *= value
                 row[j] = value
-        elif degree < 8:
+        elif degree < 8:  # by squaring, which vectorises
             for j in range(len(row)):
                 base = gamma * row[j] + coef0
                 square = base * base
@@ -84,6 +87,7 @@ def add_rows(values: np.ndarray, slots: np.ndarray, factors: np.ndarray, out: np
 
 @kernel
 def gather(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """matrix[np.ix_(rows, columns)]"""
     out = np.empty((len(rows), len(columns)))
     for i in range(len(rows)):
         source, target = matrix[rows[i]], out[i]
@@ -101,39 +105,51 @@ def optimize(K: KernelRows, state: np.ndarray, tolerance: float, limit: int) -> 
     """
     count = state.shape[1]
     beta, g, low, high = state[0], state[1], state[2], state[3]
-    undecided, steps, work, rough = np.empty(count, np.int64), 0, 0, 0.2
+    undecided = np.empty(count, np.int64)
+    steps, work = 0, 0
+    rough = 0.2  # the violation at which the steps on all rows pause
     while True:
         target = tolerance if count <= _FEW_ROWS else max(tolerance, rough)
-        taken, least, greatest = _take_steps(K, state, target, min(limit - steps, 200 + count // 2))
+        taken, top, bottom = _take_steps(K, state, target, min(limit - steps, 200 + count // 2))
         if taken == UNBOUNDED:
             return UNBOUNDED, work
-        steps, work, violation = steps + taken, work + taken * count, least - greatest
+        steps += taken
+        work += taken * count
+        violation = top - bottom
         if steps >= limit or not violation > tolerance:
             return steps, work
 
+        # Shrinking: leave out the rows that their gradient holds at a bound, and those that no step has used.
         size = 0
         for t in range(count):
-            is_held = (beta[t] == low[t] and g[t] < greatest) or (beta[t] == high[t] and g[t] > least)
+            is_held = (beta[t] == low[t] and g[t] < bottom) or (beta[t] == high[t] and g[t] > top)
             if not is_held and K.slots[t] >= 0:
                 undecided[size] = t
                 size += 1
         rough = violation / 4
-        if size < 2 or size > 0.7 * count:
+        if size < 2 or size > _MOST_UNDECIDED * count:
             continue
-        slots, diagonal, own = np.empty(size, np.int64), np.empty(size), np.empty(size + 1, np.int64)
+
+        slots, diagonal, in_order = np.empty(size, np.int64), np.empty(size), np.empty(size + 1, np.int64)
         for k in range(size):
-            slots[k], diagonal[k], own[k] = K.slots[undecided[k]], K.diagonal[undecided[k]], k
-        inner = KernelRows(gather(K.values, slots, undecided[:size]), own, diagonal, K.features, K.squares, K.formula)
+            slots[k], diagonal[k], in_order[k] = K.slots[undecided[k]], K.diagonal[undecided[k]], k
+        values = gather(K.values, slots, undecided[:size])
+        inner = KernelRows(values, in_order, diagonal, K.features, K.squares, K.formula)
         part = gather(state, np.arange(4), undecided[:size])
+        # Far from the optimum, rows that were left out soon come back, so a closer solve would be wasted.
         target = max(tolerance / 2, violation * (0.05 if violation > 0.02 else 0.002))
-        taken, least, greatest = _take_steps(inner, part, target, min(limit - steps, 1000 + 50 * size))
+        taken, top, bottom = _take_steps(inner, part, target, min(limit - steps, 1000 + 50 * size))
         if taken == UNBOUNDED:
             return UNBOUNDED, work
-        steps, work, rough = steps + taken, work + taken * size, min(2 * max(target, least - greatest), violation / 2)
-        fallen = np.empty(size)
+        steps += taken
+        work += taken * size
+        rough = min(2 * max(target, top - bottom), violation / 2)
+
+        decrease = np.empty(size)
         for k in range(size):
-            fallen[k], beta[undecided[k]] = beta[undecided[k]] - part[0, k], part[0, k]
-        add_rows(K.values, slots, fallen, g)
+            decrease[k] = beta[undecided[k]] - part[0, k]
+            beta[undecided[k]] = part[0, k]
+        add_rows(K.values, slots, decrease, g)
 
 
 @kernel
@@ -141,16 +157,20 @@ def _take_steps(K: KernelRows, state: np.ndarray, tolerance: float, limit: int) 
     """Returns the steps taken, the largest g that can rise and the smallest that can fall."""
     count, diagonal = state.shape[1], K.diagonal
     beta, g, low, high = state[0], state[1], state[2], state[3]
-    rise, fall, flat = np.empty(count), np.empty(count), 1e-300
+    # Added to g, these rule out the rows that cannot rise, or cannot fall, with no branch in the loops.
+    rise, fall = np.empty(count), np.empty(count)
+    flat = 1e-300  # a curvature up to this is rounding
     for t in range(count):
         flat = max(flat, 1e-15 * abs(diagonal[t]))
         rise[t] = 0.0 if beta[t] < high[t] else -np.inf
         fall[t] = 0.0 if beta[t] > low[t] else np.inf
-    first, second, step, steps = diagonal, diagonal, 0.0, 0
+    row_i = row_j = diagonal  # the kernel rows of the last step's pair; any will do for a step of zero
+    step, steps = 0.0, 0
     while True:
-        highest, lowest = _NONE, _NONE
+        # One loop applies the last step to g, and finds the most violating pair.
+        highest, lowest = _NO_KEY, _NO_KEY
         for t in range(count):
-            value = g[t] - step * (first[t] - second[t])
+            value = g[t] - step * (row_i[t] - row_j[t])
             g[t] = value
             highest = max(highest, _key(value + rise[t], t))
             lowest = max(lowest, _key(-value - fall[t], t))
@@ -160,14 +180,16 @@ def _take_steps(K: KernelRows, state: np.ndarray, tolerance: float, limit: int) 
         if steps >= limit or not top - bottom > (min(tolerance, ROUNDING) if is_polishing else tolerance):
             return steps, top, bottom
 
-        first, own, best = K.values[K.slots[i] if K.slots[i] >= 0 else _compute_row(K, i)], diagonal[i], _NONE
+        # The partner that falls is the one with which i gains most: slope² / curvature.
+        row_i = K.values[K.slots[i] if K.slots[i] >= 0 else _compute_row(K, i)]
+        own, best = diagonal[i], _NO_KEY
         for t in range(count):
             slope = max(top - g[t] - fall[t], 0.0)
-            best = max(best, _key(slope * slope / max(own + diagonal[t] - 2 * first[t], flat), t))
-        if best >= MOST_ROWS:
+            best = max(best, _key(slope * slope / max(own + diagonal[t] - 2 * row_i[t], flat), t))
+        if best >= MOST_ROWS:  # the gain is not zero
             j = best & (MOST_ROWS - 1)
-        second = K.values[K.slots[j] if K.slots[j] >= 0 else _compute_row(K, j)]
-        curvature = own + diagonal[j] - 2 * first[j]
+        row_j = K.values[K.slots[j] if K.slots[j] >= 0 else _compute_row(K, j)]
+        curvature = own + diagonal[j] - 2 * row_i[j]
         up, down = high[i] - beta[i], beta[j] - low[j]
         step = min(up, down, (top - g[j]) / curvature if curvature > flat else np.inf)
         if step == np.inf:
@@ -183,6 +205,7 @@ def _take_steps(K: KernelRows, state: np.ndarray, tolerance: float, limit: int) 
 
 @kernel
 def _compute_row(K: KernelRows, i: int) -> int:
+    """Put row i in the next free slot, and return that."""
     slot = K.slots[i] = K.slots[-1]
     K.slots[-1] += 1
     row, features = K.values[slot], K.features
@@ -200,5 +223,9 @@ def _compute_row(K: KernelRows, i: int) -> int:
 
 @register_jitable(**OPTIONS)
 def _key(value: float, position: int) -> Any:
+    """An integer that sorts as `value` does, with `position` in its low bits.
+
+    A maximum of integers vectorises, where an argmax of floats does not.
+    """
     bits = np.float64(value).view(np.int64)
-    return (bits ^ ((bits >> 63) & ~_NONE)) & -MOST_ROWS | position
+    return (bits ^ ((bits >> 63) & ~_NO_KEY)) & -MOST_ROWS | position

@@ -49,7 +49,7 @@ class DualBox:
 
 @dataclass(frozen=True)
 class SvmSettings:
-    """What a solver may spend, and how close it must come."""
+    """What a solver may spend, and how close it must come: the parameters of `SVC` that reach the solvers."""
 
     tolerance: float
     solver: str = "auto"

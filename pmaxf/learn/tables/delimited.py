@@ -16,7 +16,6 @@ from pmaxf.learn.tables.table import Columns, PointTable, TableOptions, plain_la
 from pmaxf.parallel.team import Team
 
 _MOST_CLASSES = 1000
-_OTHERWISE = "skip the column with --ignore"
 
 
 def read_delimited(
@@ -30,7 +29,7 @@ def read_delimited(
         if (at := roles.find("label")) is None or (options.numeric_labels and not needs_labels):
             return table
         if options.numeric_labels:
-            return replace(table, labels=cell_numbers(frame[at], roles.title(at), layout.decimal, "give numbers"))
+            return replace(table, labels=_numbers(frame, at, layout))
         return replace(table, labels=_words(frame[at]))
 
 
@@ -38,13 +37,15 @@ def read_cells(
     path: PathLike, head: list[str], options: TableOptions, team: Team, headings: tuple[str, ...] = ()
 ) -> tuple[pd.DataFrame, Roles, Layout]:
     """This rank's cells, indexed by line, with no role assigned yet. Only a header holds `headings`. Collective."""
-    known = [*headings, *LABEL_NAMES[:-1], options.label, options.group, options.weight]
+    # A cell that says "y" may mean yes, so it does not make its line a header.
+    known = [*headings, *(set(LABEL_NAMES) - {"y"}), options.label, options.group, options.weight]
     words = {name.lower() for name in known if name}
     frame, layout = read_frame(path, head, team, header=options.header, decimal=options.decimal, headings=words)
     return frame, Roles(layout, lambda at: _class_sizes(frame[at], team)), layout
 
 
 def _class_sizes(column: pd.Series, team: Team) -> list[int]:
+    """How often each value occurs in a column of whole numbers, and empty for any other column. Collective."""
     own = pd.to_numeric(column, errors="coerce").astype(float).value_counts(sort=False).iloc[: _MOST_CLASSES + 1]
     sizes = sum(map(Counter, team.allgather(own.to_dict())), Counter[float]())
     return list(sizes.values()) if len(sizes) <= _MOST_CLASSES and all(value.is_integer() for value in sizes) else []
@@ -61,8 +62,8 @@ def _table(frame: pd.DataFrame, roles: Roles, layout: Layout) -> PointTable:
     refuse_summary(frame)
     X = np.empty((len(roles.features), len(frame)))
     for row, at in zip(X, roles.features, strict=True):
-        row[:] = cell_numbers(frame[at], roles.title(at), layout.decimal, _OTHERWISE)
-    group, weight, named = map(roles.find, ("group", "weight", "id"))
+        row[:] = cell_numbers(frame[at], roles.title(at), layout.decimal, "skip the column with --ignore")
+    group, weight, ids = map(roles.find, ("group", "weight", "id"))
     columns = Columns(
         (len(X),),
         names=tuple(roles.feature_names(roles.features)) if roles.names else None,
@@ -75,12 +76,14 @@ def _table(frame: pd.DataFrame, roles: Roles, layout: Layout) -> PointTable:
         columns,
         frame.index.to_numpy(),
         groups=None if group is None else _words(frame[group]),
-        weight=None
-        if weight is None
-        else cell_numbers(frame[weight], roles.title(weight), layout.decimal, "give numbers"),
-        ids=None if named is None else _ids(frame[named]),
+        weight=None if weight is None else _numbers(frame, weight, layout),
+        ids=None if ids is None else _ids(frame[ids]),
         notes=tuple(roles.notes),
     )
+
+
+def _numbers(frame: pd.DataFrame, at: int, layout: Layout) -> np.ndarray:
+    return cell_numbers(frame[at], layout.title(at), layout.decimal, "give numbers")
 
 
 def _words(column: pd.Series) -> np.ndarray:

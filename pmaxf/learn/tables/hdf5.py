@@ -58,24 +58,16 @@ def read_hdf5(path: PathLike, options: TableOptions, expected: Columns | None, t
     with team.together(), reading(path) as file:
         found = _datasets(file, options)
         matrix = _matrix(file, found, expected)
-        X, names = matrix.read(rows), None
-        for role, dataset in found.items():
-            count = X.shape[1] if role == "names" else matrix.shape[0]
-            if role != "X" and length(dataset) != count:
-                axis = "column" if role == "names" else "row"
-                raise InputError(f"{dataset.name[1:]} has shape {dataset.shape}; give one for each {axis} ({count:,}).")
+        X = matrix.read(rows)
+        _check_lengths(found, matrix.shape[0], X.shape[1])
+        names = None
         if "names" in found:
             names = [str(name) for name in read_names(texts(file, found["names"].name), slice(0, X.shape[1]))]
             refuse_repeats(names)
-        if expected is not None and expected.names is not None and names is not None:
-            X = X[:, match_names(names, expected.names)]
-        elif expected is not None and (
-            X.shape[1] != expected.width or len({matrix.shape[1:], expected.shape} - {X.shape[1:]}) > 1
-        ):
-            raise InputError(f"Its points have shape {matrix.shape[1:]}, but the model takes {expected.shape}.")
+        columns = Columns(tuple(matrix.shape[1:]), None if names is None else tuple(names))
         table = PointTable(
-            X,
-            Columns(tuple(matrix.shape[1:]), None if names is None else tuple(names)),
+            X if expected is None else _as_in_training(X, columns, expected),
+            columns,
             np.arange(rows.start, rows.stop),
             labels=(_numbers if options.numeric_labels else _text)(found.get("label"), rows),
             groups=_text(found.get("group"), rows),
@@ -86,7 +78,24 @@ def read_hdf5(path: PathLike, options: TableOptions, expected: Columns | None, t
         return table
 
 
+def _check_lengths(found: dict[str, Any], height: int, width: int) -> None:
+    for role, dataset in found.items():
+        axis, count = ("column", width) if role == "names" else ("row", height)
+        if role != "X" and length(dataset) != count:
+            raise InputError(f"{dataset.name[1:]} has shape {dataset.shape}; give one for each {axis} ({count:,}).")
+
+
+def _as_in_training(X: Any, columns: Columns, expected: Columns) -> Any:
+    if columns.names is not None and expected.names is not None:
+        return X[:, match_names(list(columns.names), expected.names)]
+    either_is_flat = min(len(columns.shape), len(expected.shape)) == 1
+    if columns.shape != expected.shape and not (either_is_flat and columns.width == expected.width):
+        raise InputError(f"Its points have shape {columns.shape}, but the model takes {expected.shape}.")
+    return X
+
+
 def _datasets(file: h5py.File, options: TableOptions) -> dict[str, Any]:
+    """The dataset of each role that the file has."""
     if str(kind := attribute(file, "format")).startswith("pmaxf"):
         raise InputError(f"It is a {kind} file, not a table; check the file names and their order.")
     found: dict[str, Any] = {}
@@ -101,6 +110,7 @@ def _datasets(file: h5py.File, options: TableOptions) -> dict[str, Any]:
             raise InputError(f"{present[0]} is a group; store it as a vector.")
         if present:
             found[role] = file[present[0]]
+    # Weights or groups under a misspelt name would be left out in silence.
     for name in file.keys() - {dataset.name[1:] for dataset in found.values()} - set(options.ignore):
         for role in ("weight", "group"):
             if role not in found and difflib.get_close_matches(name.lower(), _NAMES[role], 1, 0.8):
@@ -109,23 +119,26 @@ def _datasets(file: h5py.File, options: TableOptions) -> dict[str, Any]:
 
 
 def _matrix(file: h5py.File, found: dict[str, Any], expected: Columns | None) -> Any:
+    """X, ready to read by rows. MATLAB, Julia and R store its transpose, which the other datasets' lengths show."""
     node, name = found["X"], found["X"].name[1:]
     by_row = [found[role] for role in ("label", "group", "weight") if role in found]
-    if isinstance(node, h5py.Dataset) and node.ndim == 3:
-        points = {length(vector) for vector in by_row}
-        turned = points == {node.shape[2]} != {node.shape[0]}
-        turned |= not points and expected is not None and node.shape[1:] != expected.shape == node.shape[1::-1]
-        turned |= is_column_major(node) and points <= {node.shape[2]}
-        return _Scores(numbers(file, name), bool(attribute(node, "transposed", turned)))
-    if (
-        isinstance(node, h5py.Dataset)
-        and node.ndim == 2
-        and not by_row
-        and not (node.attrs.keys() or is_column_major(node))
-        and expected is not None
-    ):
+    axes = node.ndim if isinstance(node, h5py.Dataset) else None
+    if axes == 3:
+        is_transposed = _are_scores_transposed(node, {length(vector) for vector in by_row}, expected)
+        return _Scores(numbers(file, name), bool(attribute(node, "transposed", is_transposed)))
+    if axes == 2 and expected is not None and not (by_row or node.attrs.keys() or is_column_major(node)):
+        # Points to predict come with no labels, so only the model's width can show it.
         return Dense(numbers(file, name), node.shape[0] == expected.width != node.shape[1])
     return open_matrix(file, by_row, [found["names"]] if "names" in found else [], name)
+
+
+def _are_scores_transposed(node: h5py.Dataset, lengths: set[int], expected: Columns | None) -> bool:
+    """Whether the points are on the last of three axes. `lengths` are those of the labels, groups and weights."""
+    first, middle, last = node.shape
+    if lengths:
+        return lengths == {last} and (last != first or is_column_major(node))
+    fits_only_so = expected is not None and expected.shape == (middle, first) != (middle, last)
+    return fits_only_so or is_column_major(node)
 
 
 def _numbers(dataset: h5py.Dataset | None, rows: slice) -> np.ndarray | None:

@@ -22,13 +22,10 @@ from pmaxf.parallel.team import Team
 _LINE = re.compile(r"\s*([^\s:]+\s+)?((\d+|qid):[^\s:;]+(\s+|$))+")
 _BLOCK_LINES = 20_000
 _MOST_FEATURES = 2**31 - 2
-_REMEDIES = (  # for an index below the features, and for one above them
-    "number them as in training or, if that also counted from 0, add 0:0 to a line of the training file",
-    "train with a larger --features, or number them as in training",
-)
 
 
 def is_libsvm(head: list[str]) -> bool:
+    """Whether most of the first lines that hold more than a label are index:value pairs."""
     lines = [text for line in head[:50] if len((text := line.partition("#")[0]).split()) > 1]
     return 2 * sum(bool(_LINE.fullmatch(line)) for line in lines) > len(lines)
 
@@ -54,28 +51,36 @@ def read_libsvm(
     with team.together():
         if not 1 <= columns.width <= _MOST_FEATURES:
             raise InputError(f"--features is {columns.width}; give a number from 1 to {_MOST_FEATURES:,}.")
-        outside = (X.indices < first) | (X.indices > last)
-        for wrong, fault in (
-            (outside, f"is outside the features {first} to {last}"),
-            (~np.isfinite(X.data), "is not finite"),
-        ):
-            for at in np.flatnonzero(wrong)[:1]:
-                remedy = "correct it" if wrong is not outside else _REMEDIES[bool(X.indices[at])]
-                line = lines[X.indptr.searchsorted(at, "right") - 1]
-                raise InputError(f"Feature {X.indices[at]} at line {line} {fault}; {remedy}.")
-    X = sp.csr_array((X.data, (X.indices - first).astype(np.int32), X.indptr), (len(lines), columns.width))
-    if X.nnz <= _MOST_FEATURES:
-        X.indptr, X.indices = X.indptr.astype(np.int32), X.indices.astype(np.int32)
+        _check_entries(X, lines, first, last)
+    index_type = np.int32 if X.nnz <= _MOST_FEATURES else np.int64
+    indices, indptr = (X.indices - first).astype(index_type), X.indptr.astype(index_type)
+    X = sp.csr_array((X.data, indices, indptr), (len(lines), columns.width))
     has_labels, has_groups = team.any(any(labels)), team.any(any(groups)) or options.group
-    found = (
-        pd.to_numeric(np.array(labels, object), errors="coerce").astype(float)
-        if options.numeric_labels
-        else _text(labels)
-    )
-    notes = ("feature 0 is not used, since training never saw it",) * has_unseen_zero
     return PointTable(
-        X, columns, lines, found if has_labels else None, _text(groups) if has_groups else None, notes=notes
+        X,
+        columns,
+        lines,
+        labels=(_numbers if options.numeric_labels else _text)(labels) if has_labels else None,
+        groups=_text(groups) if has_groups else None,
+        notes=("feature 0 is not used, since training never saw it",) if has_unseen_zero else (),
     )
+
+
+def _check_entries(X: Any, lines: np.ndarray, first: int, last: int) -> None:
+    def refuse_first(is_wrong: np.ndarray, fault: str) -> None:
+        for at in np.flatnonzero(is_wrong)[:1]:
+            line = lines[X.indptr.searchsorted(at, "right") - 1]
+            raise InputError(f"Feature {X.indices[at]} at line {line} {fault}.")
+
+    outside = f"is outside the features {first} to {last}"
+    below = "number them as in training or, if that also counted from 0, add 0:0 to a line of the training file"
+    refuse_first(X.indices < first, f"{outside}; {below}")
+    refuse_first(X.indices > last, f"{outside}; train with a larger --features, or number them as in training")
+    refuse_first(~np.isfinite(X.data), "is not finite; correct it")
+
+
+def _numbers(values: list[str]) -> np.ndarray:
+    return pd.to_numeric(np.array(values, object), errors="coerce").astype(float)
 
 
 def _text(values: list[str]) -> np.ndarray:
@@ -104,6 +109,7 @@ def _parse(path: PathLike, start: int, count: int | None) -> tuple[Any, np.ndarr
 
 
 def _fields(text: str) -> tuple[str, str, str]:
+    """A line's label and group, which may be empty, and its pairs."""
     label, *rest = text.split(maxsplit=1)
     label, text = ("", text) if ":" in label else (label, "".join(rest))
     if not text.startswith("qid:"):

@@ -22,7 +22,7 @@ from pmaxf.model.arrays import refuse
 from pmaxf.parallel.team import Team
 from pmaxf.rows.matrix import stack
 
-_RARE = 8
+_RARE = 8  # a label is rare beside one that is this many times as common
 
 
 def read_table(
@@ -87,13 +87,14 @@ def _check_labelled(table: PointTable, classes: np.ndarray | None, team: Team) -
     labels, codes = encode_labels(table.labels, team)
     counts = team.sum(np.bincount(codes, minlength=len(labels)))
     with team.together():
-        refuse_missing(table.labels, "label", table, _signs(labels, counts) if classes is None else classes)
+        meant = _signs_that_are_classes(labels, counts) if classes is None else classes
+        refuse_missing(table.labels, "label", table, meant)
         _check_rows(table, classes)
         if classes is None:
             _refuse_misspelt_labels(table, labels, codes, counts)
 
 
-def _signs(labels: np.ndarray, counts: np.ndarray) -> list[str]:
+def _signs_that_are_classes(labels: np.ndarray, counts: np.ndarray) -> list[str]:
     """A dash or a dot is a class, not a gap, beside a plus, or where it is common among letters such as H and E."""
     if "+" in labels:
         return ["-"]
@@ -117,12 +118,13 @@ def _check_rows(table: PointTable, classes: np.ndarray | None) -> None:
 
 def _refuse_misspelt_labels(table: PointTable, labels: np.ndarray, codes: np.ndarray, counts: np.ndarray) -> None:
     """A rare label that differs from a common word only in case, spaces or a full stop would become a class."""
-    usual = dict[str, int]()
+    commonest = dict[str, int]()  # for each word, the label that spells it most often
     for at in np.argsort(-counts):
         word = " ".join(unicodedata.normalize("NFKC", labels[at]).split()).casefold().rstrip(".")
-        other = usual.setdefault(word, at)
+        other = commonest.setdefault(word, at)
         looks_same = at != other and labels[at].split() == labels[other].split()  # as with a no-break space
-        if (looks_same or (len(word) > 2 and _RARE * counts[at] < counts[other])) and at in codes:
+        is_slip = len(word) > 2 and _RARE * counts[at] < counts[other]  # in a short code, such as Aa, case may matter
+        if (looks_same or is_slip) and at in codes:
             raise InputError(
                 f"The label {str(labels[at])!r} at {table.place(int(np.argmax(codes == at)))} looks like "
                 f"{str(labels[other])!r}; spell them alike, or give the class a name of its own."

@@ -1,4 +1,7 @@
-"""Decide what each column of a delimited file is for."""
+"""Decide what each column of a delimited file is for: feature, label, group, weight, id or ignored.
+
+The options come first, then the columns of training, and only then a guess. Where two readings are likely, it asks.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,7 @@ from pmaxf.io.text.layout import Layout
 from pmaxf.learn.tables.table import Columns, TableOptions, match_names
 
 LABEL_NAMES = ("label", "labels", "class", "target", "y")
-_FEW_CLASSES = 20
+_FEW_CLASSES = 20  # whole numbers with more values than this are more likely a measurement
 _COUNTER_NAME = re.compile(r"#|index|row|no\.?|nr\.?|number|sample|.*[\W_]id", re.IGNORECASE)
 _IDENTIFIER = re.compile(r"(?i:index|.*[\W_]id)|.*[a-z]I[dD]")
 
@@ -48,8 +51,8 @@ class Roles:
         for role, column in [*given, *(("ignored", column) for column in options.ignore)]:
             if column is not None:
                 self._claim(self._position(column), role)
-        is_unnamed = self.names is None or _COUNTER_NAME.fullmatch(self.names[0])
-        if numbered and expected is None and is_unnamed and self.of[0] is None and len(self._free()) > 2:
+        may_be_counter = self.of[0] is None and (self.names is None or _COUNTER_NAME.fullmatch(self.names[0]))
+        if numbered and may_be_counter and expected is None and len(self._free()) > 2:
             self._name_rows(0)
         if expected is not None and expected.names is not None and self.names is not None:
             self._match_names(self.names, expected, needs_labels)
@@ -76,7 +79,8 @@ class Roles:
             self._copy_roles(expected)
         if expected is None or len(self._free()) > expected.width:
             self._claim_id()
-        if "label" not in self.of and (needs_labels if expected is None else len(self._free()) == expected.width + 1):
+        has_labels = needs_labels if expected is None else len(self._free()) == expected.width + 1
+        if has_labels and "label" not in self.of:
             self._guess_label()
         self.features = self._free()
         if expected is not None and len(self.features) != expected.width:
@@ -87,13 +91,17 @@ class Roles:
         if not self.features:
             raise InputError("It has no columns of features; check its delimiter and the --ignore option.")
         for at in self.features:
-            is_identifier = self.names and self.kinds[at] == "number" and _IDENTIFIER.fullmatch(self.names[at])
-            if expected is None and needs_labels and is_identifier and self.classes_in(at):
-                raise InputError(
-                    f"The {self.title(at)} looks like an identifier, whose values repeat. Pass it to --group or "
-                    "--ignore, or rename it if it is a feature."
-                )
+            if expected is None and needs_labels:
+                self._refuse_identifier(at)
             self.of[at] = "feature"
+
+    def _refuse_identifier(self, at: int) -> None:
+        """Whole numbers under a name such as site_id would be fitted as a measurement."""
+        if self.names and self.kinds[at] == "number" and _IDENTIFIER.fullmatch(self.names[at]) and self.classes_in(at):
+            raise InputError(
+                f"The {self.title(at)} looks like an identifier, whose values repeat. Pass it to --group or "
+                "--ignore, or rename it if it is a feature."
+            )
 
     def _copy_roles(self, expected: Columns) -> None:
         """A file with the training file's columns, with or without its label, uses them as that did."""
@@ -119,42 +127,43 @@ class Roles:
         free = self._free()
         if not free:
             return
-        folded = {(self.names or [])[at].lower(): at for at in free} if self.names else {}
-        # A column called y beside one called x is a coordinate, and a label only if the other rules say so.
-        is_coordinate = "x" in folded and not self._has_targets
-        named = [folded[name] for name in LABEL_NAMES if name in folded and not (name == "y" and is_coordinate)]
-        text = [at for at in free if self.kinds[at] == "text"]
-        if named or self._has_targets:
-            candidates = named
-        elif len(text) == 1 and self._rivals_text(text[0], free):
-            candidates = [*text, free[-1]]
-        else:
-            candidates = text or self._whole_numbers(free[0], free[-1])
+        candidates = self._label_candidates(free)
         if len(candidates) != 1:
             could = f"could be {' or '.join(map(self.title, candidates[:4]))}" if candidates else "is not plain to see"
             raise InputError(f"The column of labels {could}; name it with --label, and any to skip with --ignore.")
         self._claim(candidates[0], "label")
         self.notes.append(f"the labels are in {self.title(candidates[0])}")
 
-    def _rivals_text(self, text: int, free: list[int]) -> bool:
+    def _label_candidates(self, free: list[int]) -> list[int]:
+        """The columns with a label's name; else those of text; else a first or last one of whole numbers."""
+        by_name = {self.names[at].lower(): at for at in free} if self.names else {}
+        if "x" in by_name and not self._has_targets:  # y is then a coordinate, unless the other rules choose it
+            by_name.pop("y", None)
+        named = [by_name[name] for name in LABEL_NAMES if name in by_name]
+        if named or self._has_targets:
+            return named
+        text = [at for at in free if self.kinds[at] == "text"]
+        if len(text) == 1 and self._last_rivals_text(text[0], free):
+            return [*text, free[-1]]
+        return text or self._whole_numbers(free[0], free[-1])
+
+    def _last_rivals_text(self, text: int, free: list[int]) -> bool:
         """Whether the last column looks as much like the labels as a column of text does, which may be a feature."""
         if text == free[-1] or len(free) < 3 or not 1 < self.classes_in(free[-1]) <= _FEW_CLASSES:
             return False
+        # Text that comes first is the labels if the features are all small whole numbers, as the last two suggest.
         return text != free[0] or not 0 < self.classes_in(free[-2]) <= _FEW_CLASSES
 
     def _whole_numbers(self, first: int, last: int) -> list[int]:
-        """Those of the first and the last column that hold whole numbers, and look no less like classes than the other.
-
-        Labels usually come last, so it takes less to show that the first column is a measurement.
-        """
+        """Those of the first and the last column that hold whole numbers, unless the first is plainly a measurement."""
         in_first, in_last = self.class_sizes(first), self.class_sizes(last)
         if first == last or min(len(in_first), len(in_last)) < 2:
-            return [first] if len(in_first) > len(in_last) else [last] if in_last else []
+            if len(in_first) > len(in_last):
+                return [first]
+            return [last] if in_last else []
         has_thin_tail = in_first.count(1) > 1 and min(in_last) > 1  # as a count has, such as that of children
-        if len(in_first) > len(in_last) and (len(in_first) > _FEW_CLASSES or has_thin_tail):
-            return [last]
-        is_last_measured = len(in_last) > _FEW_CLASSES and 2 * in_last.count(1) > len(in_last) and min(in_first) > 1
-        return [first] if is_last_measured else [first, last]
+        is_measurement = len(in_first) > len(in_last) and (len(in_first) > _FEW_CLASSES or has_thin_tail)
+        return [last] if is_measurement else [first, last]
 
     def _position(self, column: str) -> int:
         if self.names and column in self.names:

@@ -27,6 +27,7 @@ from pmaxf.rows.matrix import Rows, stack
 
 _OFFSET_PENALTY = 0.01  # the weight of (Σβ)² / 2, as a share of a row's usual squared norm
 _ROW_NANOSECONDS = 15  # to visit a row, beside one for each entry
+_SWEEPS_PER_LOAN = 4  # lending a batch costs several sweeps of it
 _BATCH_ENTRIES = 2**22  # the root may borrow this many, 50 MB, or half of an even share if that is more
 
 
@@ -140,8 +141,9 @@ class _Descent:
     def _sweep_in_batches(self, active: np.ndarray, n_batches: int, drop_below: float) -> np.ndarray:
         for batch in np.array_split(self.random.permutation(active), n_batches):
             with self._lent(np.sort(batch)) as copy:
-                if self.team.is_root:
-                    copy._sweep(copy.all_rows, drop_below)
+                rows = copy.all_rows
+                for _ in range(_SWEEPS_PER_LOAN if self.team.is_root else 0):
+                    rows = copy._sweep(rows, drop_below)
         self.team.broadcast_into(self.running)
         return active[self.state[active, sweeps.IS_ACTIVE] > 0]
 

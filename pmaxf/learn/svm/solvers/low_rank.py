@@ -6,9 +6,9 @@ from scipy.linalg import lapack, solve_triangular
 from pmaxf.learn.svm.gram import Gram
 from pmaxf.parallel.team import Team, even_share
 
-_ERROR = 1e-12
-_INDEFINITE = -1e-8
-_CANDIDATES = 64
+_ERROR = 1e-12  # of a kernel value, relative to the diagonal
+_INDEFINITE = -1e-8  # a residual below this is more than rounding
+_CANDIDATES = 64  # rows among which each round takes its pivots, so that it works by matrix products
 
 
 def seems_low_rank(gram: Gram, rank: int) -> bool:
@@ -30,21 +30,22 @@ def factor(gram: Gram, rank: int, team: Team) -> tuple[np.ndarray, float] | None
     diagonal = team.broadcast(gram.diagonal())
     # Factoring the normalised kernel keeps outsized points from setting the error of all the others.
     scale = _inverse_lengths(diagonal)
-    residual, random = np.sign(diagonal), np.random.default_rng(0)
-    columns, found = np.empty((rank + _CANDIDATES + 1, share.stop - share.start)), 0
+    residual = np.sign(diagonal)  # the diagonal of K − LLᵀ
+    columns = np.empty((rank + _CANDIDATES + 1, share.stop - share.start))  # of L, one in each line
+    found, random = 0, np.random.default_rng(0)
     while (error := residual.max()) > _ERROR and found <= rank and residual.min() > _INDEFINITE:
         rows = _candidates(residual, random)
         own = rows[(rows >= share.start) & (rows < share.stop)]
         known = team.concatenate(columns[:found, own - share.start].T)
-        left = gram.block(rows, rows) * scale[rows] * scale[rows, None] - known @ known.T
+        remainder = gram.block(rows, rows) * scale[rows] * scale[rows, None] - known @ known.T
         # Pivots far below the largest residual would magnify rounding in the other rows.
-        pivots, triangle = team.broadcast(_pivots(left, max(error / 100, _ERROR / 2)))
+        pivots, triangle = team.broadcast(_pivots(remainder, max(error / 100, _ERROR / 2)))
         if not len(pivots):
             break
         new = gram.block(rows[pivots], share) * scale[share] * scale[rows[pivots], None]
         new -= known[pivots] @ columns[:found]
         new = solve_triangular(triangle, new, lower=True, check_finite=False)
-        new[np.abs(new) < _ERROR / 100] = 0.0  # rounding, as above the diagonal
+        new[np.abs(new) < _ERROR / 100] = 0.0  # rounding, where L has zeros
         columns[found : found + len(pivots)] = new
         found += len(pivots)
         residual -= team.concatenate(np.einsum("ij,ij->j", new, new))
@@ -61,6 +62,7 @@ def _candidates(residual: np.ndarray, random: np.random.Generator) -> np.ndarray
 
 
 def _pivots(block: np.ndarray, smallest: float) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that pivoted Cholesky takes before its pivots fall to `smallest`, and their triangular factor."""
     triangle, order, count, _ = lapack.dpstrf(block, tol=smallest, lower=1)
     count = count if block.diagonal().max() > smallest else 0  # LAPACK takes any positive first pivot
     return order[:count] - 1, triangle[:count, :count]

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.linalg import lapack
 
-_RIDGE = 1e-11
-_MOST_BOUNDS = 200
+_RIDGE = 1e-11  # for each row, relative to the diagonal
+_MOST_BOUNDS = 200  # that one step may meet
 
 
 def newton_cost(count: int) -> float:
@@ -22,23 +22,28 @@ def newton_step(K: np.ndarray, beta: np.ndarray, g: np.ndarray, low: np.ndarray,
     triangle, is_indefinite = lapack.dpotrf(shifted.T, overwrite_a=True, clean=False)
     if is_indefinite:
         return beta
-    moved, is_free, direction = beta.copy(), np.ones(count, bool), lapack.dpotrs(triangle, g - g.mean())[0]
-    held, normal = np.empty((min(count - 1, _MOST_BOUNDS), count)), np.ones(count)
-    for done in range(len(held)):
-        # K⁻¹ within the constraints so far is K⁻¹ − heldᵀ·held.
-        column = lapack.dpotrs(triangle, normal)[0] - (held[:done] @ normal) @ held[:done]
-        if not (size := column @ normal) > 0:
+    moved, is_free = beta.copy(), np.ones(count, bool)
+    direction = lapack.dpotrs(triangle, g - g.mean())[0]
+    constraint = np.ones(count)  # the first keeps the sum, and each later one holds a row at its bound
+    downdates = np.empty((min(count - 1, _MOST_BOUNDS), count))
+    for done in range(len(downdates)):
+        # Within the constraints so far, K⁻¹ becomes K⁻¹ − downdatesᵀ·downdates.
+        column = lapack.dpotrs(triangle, constraint)[0] - (downdates[:done] @ constraint) @ downdates[:done]
+        if not (size := column @ constraint) > 0:
             break
-        held[done] = column / np.sqrt(size)
-        direction -= column * (direction @ normal / size)
-        direction = is_free * (direction - direction[is_free].mean())
+        downdates[done] = column / np.sqrt(size)
+        direction -= column * (direction @ constraint / size)
+        direction = is_free * (direction - direction[is_free].mean())  # removes what rounding has left
         bound = np.where(direction > 0, high, low)
         reach = np.divide(bound - moved, direction, out=np.full(count, np.inf), where=direction != 0)
-        length = min(reach[first := reach.argmin()], 1.0)
+        blocking = reach.argmin()
+        length = min(reach[blocking], 1.0)
         moved = np.clip(moved + length * direction, low, high)
         if length == 1:
             break
-        moved[first], is_free[first], normal = bound[first], False, np.eye(1, count, first)[0]
+        moved[blocking], is_free[blocking] = bound[blocking], False
+        constraint = np.eye(1, count, blocking)[0]
         direction *= 1 - length
     change = moved - beta
-    return moved if change @ (g - g.mean() - K @ change / 2) > 0 else beta
+    gain = change @ (g - g.mean() - K @ change / 2)
+    return moved if gain > 0 else beta
