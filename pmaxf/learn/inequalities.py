@@ -70,10 +70,12 @@ class LinearForm:
         return x[: self.n_coefficients].reshape(self.n_blocks, self.width), biases
 
     def rows(self, features: Any, contrast: np.ndarray) -> Any:
-        """For each point, the row a with a·x = Σ_k contrast_k · score_k. Not for the shared form."""
+        """For each point, the row a with a·x = Σ_k contrast_k · score_k."""
         free = contrast[:, self.free_classes]
         if self.has_sparse_rows(features):
             parts = [self._sparse_rows(features, contrast if self.kind == "per_class" else free)]
+        elif self.kind == "shared":
+            parts = [(features @ contrast[:, :, None])[:, :, 0]]
         elif self.kind == "per_class":
             parts = [(features.transpose(0, 2, 1) * contrast[:, :, None]).reshape(-1, self.n_coefficients)]
         else:
@@ -164,7 +166,7 @@ def _product(features: Any, matrix: np.ndarray) -> np.ndarray:
 def _fill_shared_rows(
     scores: np.ndarray, truth: np.ndarray, contrasts: np.ndarray, bias_signs: np.ndarray, out: np.ndarray
 ) -> None:
-    """What `LinearForm.rows` does for the other forms, from scores of points × classifiers × classes."""
+    """`LinearForm.rows` for the shared form, in one pass and with no copy of the scores."""
     count, width, n_classes = scores.shape
     per_point, n_biases = contrasts.shape[1], out.shape[1] - width
     total = np.empty(width)

@@ -7,10 +7,10 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from pmaxf.cli.command import STOPPED_SHORT, Outcome
+from pmaxf.cli.command import Outcome
 from pmaxf.cli.learn import flags
 from pmaxf.cli.learn.predictions import predictions_outcome
-from pmaxf.errors import InputError
+from pmaxf.errors import STOPPED_SHORT, InputError
 
 if TYPE_CHECKING:
     from pmaxf.learn.table_evaluation import LabelledRows

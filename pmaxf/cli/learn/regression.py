@@ -7,10 +7,10 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, Any
 
 import pmaxf
-from pmaxf.cli.command import STOPPED_SHORT, Outcome
+from pmaxf.cli.command import Outcome
 from pmaxf.cli.learn import flags
 from pmaxf.cli.learn.classification import labelled_points, predict_files
-from pmaxf.errors import InputError
+from pmaxf.errors import STOPPED_SHORT, InputError
 from pmaxf.io.text.terminal import aligned
 
 if TYPE_CHECKING:

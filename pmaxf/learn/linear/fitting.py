@@ -1,4 +1,5 @@
-"""Fit a linear classifier through its inequalities: the elastic problem, then MaxF rounds of such problems.
+"""Fit a linear classifier through its inequalities: the elastic problem, then a MaxF round that solves it again
+without the hopeless points.
 
 This serves the consensus, and every method of `MaxFClassifier` but its default, which is in `logistic_rounds`.
 """
@@ -43,9 +44,6 @@ _LARGEST_C = 100.0  # without a penalty a smooth loss may have no minimum
 _SAMPLE_POINTS, _SAMPLE_ROWS = 20_000, 100_000
 _SAMPLE_POINTS_PER_UNKNOWN = 20  # a large model gets more,
 _FEWEST_SAMPLED, _MOST_SAMPLED = 200, 200_000  # as far as the root can copy them, and within these limits
-
-_MOST_ROUNDS = 8
-_LEAST_GAIN = 0.002  # the share by which a round must cut the errors for another to follow
 
 _MOST_MISSES = 0.03  # the share of the points kept that may be called wrongly, for a hard margin to be tried
 _HARD = 1e8  # C is multiplied by this for a hard margin
@@ -98,10 +96,7 @@ class Fitter:
 
     def errors(self, x: np.ndarray) -> float:
         """The weight of the points that are called wrongly."""
-        return self.errors_at(self.margins(x))
-
-    def errors_at(self, margins: np.ndarray) -> float:
-        return self.data.team.sum(float(self.data.weight @ (margins <= 0)))
+        return self.data.team.sum(float(self.data.weight @ (self.margins(x) <= 0)))
 
     def ended(self, first: FittedStage, final: FittedStage) -> Fit:
         """The fit, which is known to be optimal only if it makes no error."""
@@ -165,63 +160,46 @@ def fit_by_inequalities(fitter: Fitter, method: str) -> Fit:
         first = FittedStage("elastic LP", fitter.solve(elastic, problem).x)
         result = fitter.solve(maxf, problem, method=method, start=first.x)
         return Fit(result.status, first, FittedStage("MaxF (paper)", result.x))
-    rounds = _ElasticRounds(fitter, problem)
-    least = fitter.minimise(rounds.penalised)
+    penalised, margin = _penalised(fitter, problem)
+    least = fitter.minimise(penalised)
     first = FittedStage("elastic stage" if np.isfinite(fitter.C) else "elastic LP", least.x)
     if method == "elastic" or least.status == Status.TIME_LIMIT:
         return Fit(least.status, first, first)
-    x = rounds.fewest_errors(first.x)
+    x = _elastic_round(fitter, penalised, margin, first.x)
     if method == "search":
         result = fitter.solve(maxf, problem, method=method, start=x)
         return Fit(result.status, first, FittedStage("MaxF search", result.x))
     return fitter.ended(first, first if x is first.x else FittedStage("MaxF rounds", x))
 
 
-class _ElasticRounds:
-    """The penalised elastic problem, with the rows of outsized points scaled down, and the rounds that solve it."""
+def _penalised(fitter: Fitter, problem: Problem) -> tuple[Problem, float | np.ndarray]:
+    """The penalised elastic problem, with the rows of outsized points scaled down, and the margin that it asks for."""
+    team, penalised = fitter.data.team, fitter.penalty.added_to(problem, fitter.C)
+    margin = team.max(float(problem.b.max(initial=0.0)))
+    excess = fitter.penalty.excess(fitter.data.X)
+    if np.isinf(fitter.C) or not team.any((excess > 1).any()):
+        return penalised, margin
+    # Dividing a row by its excess is the same as raising its limit and lowering its weight by that factor.
+    by_row = _by_row(problem, excess)
+    return penalised.replace(b=problem.b * by_row, weight=problem.weights(1.0) / by_row), margin * excess
 
-    def __init__(self, fitter: Fitter, problem: Problem) -> None:
-        self.fitter, team = fitter, fitter.data.team
-        self.penalised = fitter.penalty.added_to(problem, fitter.C)
-        self.set_aside_below: float | np.ndarray = -team.max(float(problem.b.max(initial=0.0)))
-        """A round sets aside the points that are a whole margin on the wrong side."""
-        if np.isinf(fitter.C):
-            return
-        excess = fitter.penalty.excess(fitter.data.X)
-        if team.any((excess > 1).any()):
-            # Dividing a row by its excess is the same as raising its limit and lowering its weight by that factor.
-            by_row = self._by_row(excess)
-            self.penalised = self.penalised.replace(b=problem.b * by_row, weight=problem.weights(1.0) / by_row)
-            self.set_aside_below = self.set_aside_below * excess
 
-    def fewest_errors(self, elastic_x: np.ndarray) -> np.ndarray:
-        """Set aside the points far on the wrong side and fit the rest, while that makes the errors fewer.
+def _elastic_round(fitter: Fitter, penalised: Problem, margin: float | np.ndarray, elastic_x: np.ndarray) -> np.ndarray:
+    """Set aside the points that a robust guess puts far on the wrong side, and fit the rest.
 
-        Points just across the boundary stay in: without them a few points would place it, and less accurately.
-        Returns `elastic_x` itself if nothing does as well.
-        """
-        fitter, penalised = self.fitter, self.penalised
-        best, fewest = elastic_x, fitter.errors(elastic_x)
-        if not fewest:
-            return best
-        x = fitter.robust_guess(fitter.penalty.prior)
-        kept = fitter.margins(x) > HOPELESS_LOG_ODDS
-        errors_before = np.inf
-        for _ in range(_MOST_ROUNDS):
-            x, status, _value = fitter.minimise(
-                penalised.replace(weight=penalised.weights(1.0) * self._by_row(kept)), x
-            )
-            margins = fitter.margins(x)
-            errors = fitter.errors_at(margins)
-            if errors <= fewest:
-                best, fewest = x, errors
-            kept_before, kept = kept, margins > self.set_aside_below
-            has_stalled = errors >= (1 - _LEAST_GAIN) * errors_before
-            if status == Status.TIME_LIMIT or has_stalled or fitter.data.team.all(np.array_equal(kept, kept_before)):
-                break
-            errors_before = errors
-        hard = fitter.hard_margin(best, self.set_aside_below)
-        return best if hard is None else hard
+    Points just across the boundary stay in: without them a few points would place it, and less accurately.
+    Returns `elastic_x` itself if that makes fewer errors, or none.
+    """
+    if not (elastic_errors := fitter.errors(elastic_x)):
+        return elastic_x
+    guess = fitter.robust_guess(fitter.penalty.prior)
+    kept = _by_row(penalised, fitter.margins(guess) > HOPELESS_LOG_ODDS)
+    x = fitter.minimise(penalised.replace(weight=penalised.weights(1.0) * kept), guess).x
+    if fitter.errors(x) > elastic_errors:
+        x = elastic_x
+    hard = fitter.hard_margin(x, -margin)
+    return x if hard is None else hard
 
-    def _by_row(self, by_point: np.ndarray) -> np.ndarray:
-        return np.repeat(by_point, len(self.penalised.rows) // max(len(by_point), 1))
+
+def _by_row(problem: Problem, by_point: np.ndarray) -> np.ndarray:
+    return np.repeat(by_point, len(problem.rows) // max(len(by_point), 1))

@@ -1,7 +1,8 @@
 """Rough inverses of a smooth loss's Hessian, with which `quasi_newton` takes several times fewer steps.
 
-The better one inverts the Hessian's diagonal blocks, one for each class, estimated from a sample of the points. With
-thousands of features that costs as much as many steps, so the diagonal alone serves until those have been taken.
+The Hessian is estimated from a sample of the points. A consensus has few unknowns, so all of it is inverted. With full
+coefficients, only its diagonal blocks are, one for each class. With thousands of features even that costs as much as
+many steps, so the diagonal alone serves until those have been taken.
 """
 
 from collections.abc import Callable
@@ -42,20 +43,30 @@ class Preconditioner:
     def renewed(self, x: np.ndarray, steps: int) -> Map | None:
         """The inverse at x after so many steps, or None if the last one should stay."""
         form, period = self.form, self.period
-        blocks_fit = form.kind == "full" and form.n * form.width <= _MOST_BLOCK_ENTRIES
-        if blocks_fit and (period == _LEAST_PERIOD or steps >= period):
+        if form.kind != "full":
+            return None if steps % _LEAST_PERIOD else self._inverse_whole(self.curvature(x))
+        if form.n * form.width <= _MOST_BLOCK_ENTRIES and (period == _LEAST_PERIOD or steps >= period):
             return None if steps % period else self._inverse_blocks(self.curvature(x))
         return None if steps % _LEAST_PERIOD else self._inverse_diagonal(self.curvature(x))
 
+    def _inverse_whole(self, curvature: np.ndarray) -> Map:
+        """Each class adds the curvature along its score less the mean of the other classes'."""
+        form, X = self.form, self.data.X
+        contrasts = (form.n_classes * np.eye(form.n_classes) - 1) / (form.n_classes - 1)
+        hessian = np.zeros((form.n, form.n))
+        for contrast, of_class in zip(contrasts[form.free_classes], curvature, strict=True):
+            drawn, weight = _draw(of_class, self.sizes, _drawn_points(form.n) // form.n_free)
+            rows = form.rows(X[drawn], np.sqrt(weight)[:, None] * contrast)
+            rows = rows.toarray() if sp.issparse(rows) else rows
+            hessian += rows.T @ rows
+        inverse = _inverted(self.data.team.sum(hessian)[None], self.penalty.strength)[0]
+        return lambda vector: inverse @ vector
+
     def _inverse_diagonal(self, curvature: np.ndarray) -> Map:
-        form = self.form
-        by_coefficient = np.zeros((form.n_blocks, form.width))
+        by_coefficient = np.zeros((self.form.n_free, self.form.width))
         for points, X in self.batches:
-            if form.kind == "full":
-                by_coefficient += curvature[:, points] @ (X * X)
-            else:
-                by_coefficient += curvature[:, points].sum(axis=0) @ X.var(axis=2)
-        own = np.append(by_coefficient, curvature.sum(axis=1))[: form.n]  # the form may have no biases
+            by_coefficient += curvature[:, points] @ (X * X)
+        own = np.append(by_coefficient, curvature.sum(axis=1))[: self.form.n]  # the form may have no biases
         diagonal = self.data.team.sum(own) + self.penalty.strength + _RIDGE
         return lambda vector: vector / diagonal
 
@@ -67,10 +78,7 @@ class Preconditioner:
             unknowns = np.column_stack([unknowns, np.arange(form.n_coefficients, form.n)])
         side = unknowns.shape[1]
         own = [_sampled_gram(self.data.X, of_class, self.sizes)[:side, :side] for of_class in curvature]
-        blocks = self.data.team.sum(np.array(own))
-        diagonals = np.einsum("kii->ki", blocks)  # a view
-        diagonals += self.penalty.strength[unknowns] + _RIDGE * diagonals + _RIDGE * (diagonals == 0)
-        inverses = np.linalg.inv(blocks)
+        inverses = _inverted(self.data.team.sum(np.array(own)), self.penalty.strength[unknowns])
 
         def centred(lines: np.ndarray) -> np.ndarray:
             # Adding one function to every class's score changes no call, so at the minimum the lines sum to zero.
@@ -96,13 +104,26 @@ def _drawn_points(width: int) -> int:
 
 
 def _sampled_gram(X: Any, weight: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """About Σ weight · [x, 1]ᵀ[x, 1], from a systematic sample in proportion to the size of each point's term."""
+    """About Σ weight · [x, 1]ᵀ[x, 1]."""
+    drawn, weight = _draw(weight, sizes, _drawn_points(X.shape[1]))
+    rows = np.column_stack([X[drawn].toarray() if sp.issparse(X) else X[drawn], np.ones(len(drawn))])
+    rows *= np.sqrt(weight)[:, None]
+    return rows.T @ rows
+
+
+def _draw(weight: np.ndarray, sizes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """A systematic sample in proportion to the size of each point's term, and weights that make up for the rest."""
     if not len(weight):
-        return np.zeros((X.shape[1] + 1, X.shape[1] + 1))
-    count, squares = _drawn_points(X.shape[1]), 1 + sizes**2
+        return np.empty(0, np.intp), np.empty(0)
+    squares = 1 + sizes**2
     running_total = (weight * squares).cumsum()
     spacing = running_total[-1] / count
     drawn, times = np.unique(running_total.searchsorted((np.arange(count) + 0.5) * spacing), return_counts=True)
-    rows = np.column_stack([X[drawn].toarray() if sp.issparse(X) else X[drawn], np.ones(len(drawn))])
-    rows *= np.sqrt(times * spacing / squares[drawn])[:, None]
-    return rows.T @ rows
+    return drawn, times * spacing / squares[drawn]
+
+
+def _inverted(blocks: np.ndarray, penalty_strength: np.ndarray) -> np.ndarray:
+    """The inverses of a stack of matrices, once the penalty and a ridge are added to their diagonals."""
+    diagonals = np.einsum("kii->ki", blocks)  # a view
+    diagonals += penalty_strength + _RIDGE * diagonals + _RIDGE * (diagonals == 0)
+    return np.linalg.inv(blocks)
