@@ -18,7 +18,7 @@ from pmaxf.ipm import all_rows, certificates
 from pmaxf.ipm.loop.mehrotra import Effort
 from pmaxf.ipm.presolve.candidates import presolved_solutions
 from pmaxf.ipm.solution import Solution
-from pmaxf.ipm.working_set import draw_sizes, rounds
+from pmaxf.ipm.working_set import draw_counts, rounds
 from pmaxf.ipm.working_set.subproblems.methods import Request
 from pmaxf.model.checks.optimality import column_cost
 from pmaxf.model.problem import Problem
@@ -123,22 +123,22 @@ def _solve(
 
 
 def _uses_working_set(problem: Problem, run: Run) -> bool:
-    return run.settings.working_set and draw_sizes.pays(problem)
+    return run.settings.working_set and draw_counts.pays(problem)
 
 
 def _by_working_set(
     problem: Problem, units: Units, run: Run, start: np.ndarray | None, tolerance: float, certify: bool
 ) -> Solution:
-    def solve_subproblem(rows: Problem, request: Request) -> Solution:
+    def iterate(rows: Problem, request: Request) -> Solution:
         if request.explains:
             accuracy = _CHECKED_SHARE * tolerance
             return _on_all_rows(rows, units_of(rows, run), run, request.start, accuracy, certify, may_retry=False)
-        return _solve_subproblem(rows, units_like(rows, units), run, request)
+        return _iterate_unchecked(rows, units_like(rows, units), run, request)
 
-    return rounds.solve_tall(problem, units, run, start, tolerance, solve_subproblem)
+    return rounds.solve_tall(problem, units, run, start, tolerance, iterate)
 
 
-def _solve_subproblem(problem: Problem, units: Units, run: Run, request: Request) -> Solution:
+def _iterate_unchecked(problem: Problem, units: Units, run: Run, request: Request) -> Solution:
     """An unchecked optimum, or the point at which x began to run away."""
     effort = Effort(residual=request.accuracy, gap=request.accuracy, gain=request.gain, growth=_MOST_GROWTH)
     if request.is_rough:

@@ -146,6 +146,14 @@ def test_uneven_columns_cost_no_failed_rounds(kind):
     assert len(result.history) <= 5 and result.timings["step"]["calls"] <= 40
 
 
+def test_hard_rows_that_all_pass_through_one_point_need_one_round():
+    rng = np.random.default_rng(0)
+    A = rng.normal(size=(30_000, 3))
+    b = A @ rng.normal(size=3)
+    result = pmaxf.solve(problem := Problem(A, b, b_upper=b, c=rng.normal(size=3)))
+    assert result.status == "optimal" and pmaxf.verify(problem, result) and len(result.history) <= 2
+
+
 def test_threads_share_a_pass_without_changing_its_draws():
     problem = tall_problem("sorted", m=150_000)
     one, three = (pmaxf.solve(problem, threads=count) for count in (1, 3))

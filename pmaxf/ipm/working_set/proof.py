@@ -37,9 +37,12 @@ class AnswerCheck:
         return replace(found, certificate=certificate, activity=None)
 
     def costless(self, draw: Draw) -> Solution | None:
-        """With no objective, an anchor that violates nothing is optimal, and its duals are zero."""
+        """With no objective, an anchor that violates nothing is optimal, and its duals are zero.
+
+        The pass has counted only the omitted hard rows, so `draw` must be the latest, which holds all the others.
+        """
         x, sums, rows = self._surveyor.x, self._surveyor.sums, draw.rows
-        if x is None or sums.cost or sums.hard_missed or rows.c.any() or rows.q.any() or self._run.settings.vertex:
+        if x is None or sums.cost or sums.hard_violated or rows.c.any() or rows.q.any() or self._run.settings.vertex:
             return None
         if rows.team.any(np.any(shortfall(rows, rows.rows.dot(x))[rows.weights(0.0) > 0] > 0)):
             return None
@@ -55,7 +58,7 @@ class AnswerCheck:
 
     def optimal(self, found: Solution, draw: Draw, omitted_gradient: np.ndarray, survey: Survey) -> Solution | None:
         """`omitted_gradient` is Aᵀy for the anchor's duals on the rows that the subproblem left out."""
-        if found.y is None or found.z is None or survey.sums.hard_missed:
+        if found.y is None or found.z is None or survey.sums.hard_violated:
             return None
         problem, anchor = self._problem, self._surveyor.anchor
         x, y = found.x, draw.own_duals(found.y)
@@ -79,7 +82,7 @@ class AnswerCheck:
             activity=None,
             zoom=tally.zoom,
             objective=errors.objective,
-            violated=None if survey.sums.omitted_close else self._violated(draw, listed, x, survey),
+            violated=None if survey.sums.omitted_borderline else self._violated(draw, listed, x, survey),
         )
 
     def _duals(self, draw: Draw, y: np.ndarray, anchor: Anchor | None, survey: Survey) -> ByRow:

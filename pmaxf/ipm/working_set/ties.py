@@ -7,13 +7,14 @@ row, so they come from a rule with n parameters, the *tilt*:
     dual = low + (high − low)·logistic(a·tilt / size)
 
 Each round fits the tilt to the sample by Newton's method, until the error left in Aᵀy is small enough for the sampled
-rows to absorb within their own ranges.
+rows to absorb within their own ranges. In those rounds (FIT_TIES) a sampled row enters with 1/chance times its weight,
+so that its dual shows what all the rows that it stands for should do. In the last (PROVE) it enters with its own
+weight, the others keep the tilt's duals, and so every dual is valid as it stands.
 """
 
 import numpy as np
-from scipy.special import expit
 
-from pmaxf.ipm.working_set.passes.anchor import Anchor, RowsAt
+from pmaxf.ipm.working_set.passes.anchor import Anchor, RowsAt, logistic
 from pmaxf.ipm.working_set.subproblems.huber import newton_direction
 from pmaxf.model.problem import Problem
 from pmaxf.rows.matrix import Rows
@@ -29,15 +30,15 @@ def tilt_for(rows: Rows, at: RowsAt, chance: np.ndarray, duals: np.ndarray) -> n
     tied = np.flatnonzero(at.is_tied & (at.size > 0))
     rows, size, width = rows.view(tied), at.size[tied], (at.high - at.low)[tied] / chance[tied]
     wanted = rows.combine(duals[tied] - at.low[tied] / chance[tied])
-    tilt, share = np.zeros(rows.n), np.full(len(tied), 0.5)
+    tilt, blend = np.zeros(rows.n), np.full(len(tied), 0.5)
     for _ in range(_MOST_STEPS):
-        hessian = rows.gram(width * np.maximum(share * (1 - share), _LEAST_CURVATURE) / size)
-        step = newton_direction(rows.team, hessian, rows.combine(width * share) - wanted, is_strict=False)
+        hessian = rows.gram(width * np.maximum(blend * (1 - blend), _LEAST_CURVATURE) / size)
+        step = newton_direction(rows.team, hessian, rows.combine(width * blend) - wanted, is_strict=False)
         if step is None:
             break
         tilt += step
-        before, share = share, expit(rows.dot(tilt) / size)
-        change, count = rows.team.sum(np.array([np.abs(share - before).sum(), len(tied)]))
+        before, blend = blend, logistic(rows.dot(tilt) / size)
+        change, count = rows.team.sum(np.array([np.abs(blend - before).sum(), len(tied)]))
         if change <= _SETTLED * count:
             break
     return tilt

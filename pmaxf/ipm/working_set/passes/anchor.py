@@ -7,23 +7,28 @@ from dataclasses import dataclass
 import numpy as np
 
 from pmaxf.ipm.working_set.passes import kernels
-from pmaxf.model.problem import ROW_DEFAULTS, Problem
+from pmaxf.ipm.working_set.soft_rows import row_vectors
+from pmaxf.model.problem import Problem
 from pmaxf.rows.matrix import Rows
+
+
+def logistic(values: np.ndarray) -> np.ndarray:
+    return 0.5 + 0.5 * np.tanh(0.5 * values)  # NumPy vectorises this form, unlike SciPy's `expit`
 
 
 @dataclass(frozen=True)
 class Anchor:
     """A point, and with it a rule that gives each soft row a dual: its signed weight if violated, and otherwise zero.
 
-    A row within `tie` sizes of a limit may have any dual between those of its two sides. It takes the middle one, or
-    where `ties.tilt_for` has set a `tilt`, one that varies smoothly with a·tilt.
+    A row within `tie_distance` sizes of a limit may have any dual between those of its two sides. It takes the
+    middle one, or where `ties.tilt_for` has set a `tilt`, one that varies smoothly with a·tilt.
     """
 
     x: np.ndarray
     size_scale: np.ndarray
     """A row's size is its 2-norm, once the columns are multiplied by this."""
-    tie: float
-    hard_tie: float
+    tie_distance: float
+    hard_tolerance: float
     """A hard row that misses by no more than this many sizes holds."""
     tilt: np.ndarray | None = None
     slot: int = 0
@@ -36,21 +41,20 @@ class Anchor:
         kernels.products(*rows.operands, start, stop, points, self.size_scale, out)
         return out
 
-    def shares(self, rows: Rows, start: int, stop: int, size: np.ndarray) -> np.ndarray:
+    def blends(self, rows: Rows, start: int, stop: int, size: np.ndarray) -> np.ndarray:
         """How far from its least dual to its greatest each row's is, if it is tied."""
         assert self.tilt is not None
-        argument = rows.dot_between(start, stop, self.tilt) / np.where(size > 0, size, 1.0)
-        return 0.5 + 0.5 * np.tanh(0.5 * argument)  # the logistic function, in the form that NumPy vectorises
+        return logistic(rows.dot_between(start, stop, self.tilt) / np.where(size > 0, size, 1.0))
 
     def on(self, block: Problem) -> RowsAt:
         """Where the rows of a problem in memory stand."""
         count = block.local_rows
         products = self.products(block.rows, 0, count, self, np.empty((3, count)))
         activity, size = products[self.slot], products[kernels.SIZE]
-        b, b_upper, weight = (np.require(getattr(block, name), np.float64, ["C", "W"]) for name in ROW_DEFAULTS)
-        low, high = kernels.dual_ranges(activity, size, b, b_upper, weight, self.tie)
-        share = 0.5 if self.tilt is None else self.shares(block.rows, 0, count, size)
-        return RowsAt(activity, size, low, high, low + (high - low) * share)
+        b, b_upper, weight = row_vectors(block)
+        low, high = kernels.dual_ranges(activity, size, b, b_upper, weight, self.tie_distance)
+        blend = 0.5 if self.tilt is None else self.blends(block.rows, 0, count, size)
+        return RowsAt(activity, size, low, high, low + (high - low) * blend)
 
 
 @dataclass(frozen=True)

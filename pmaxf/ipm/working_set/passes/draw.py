@@ -16,11 +16,12 @@ import numpy as np
 
 from pmaxf.ipm.working_set.passes.anchor import RowsAt
 from pmaxf.ipm.working_set.passes.reservoirs import Quotas
+from pmaxf.ipm.working_set.soft_rows import dual_range, soft_weights
 from pmaxf.model.problem import Problem
 from pmaxf.rows import sampling
 from pmaxf.rows.matrix import Totals
 
-_FLIPS_PER_NOISE = 0.65  # 2/π: a Gaussian's mean magnitude over its deviation, once for moves and once for entries
+_FLIPS_PER_NOISE = 2 / np.pi  # a Gaussian's mean magnitude over its deviation, once for moves and once for entries
 _UNEVEN_ERRORS = 5.0  # with heavy tails some columns have many times the mean error, and a band must cover those too
 _FAIR_NORMS = 1.5  # how far an even sample's column norms may be from the true ones, as a factor
 _FAIR_WEIGHT = 30.0  # how far its greatest weight may be above the mean
@@ -42,9 +43,10 @@ class Draw:
     uses_tangents: bool
     """Whether the rows left out enter by their tangents. If not, the drawn ones alone stand for them."""
     is_whole: bool
-    """Whether every soft row is drawn."""
+    """Whether no soft row is left out, as far as is known: a first, even draw may have missed a few."""
     is_unweighted: np.ndarray | bool = False
-    """Rows that were sampled, but enter with their own weight and not 1/chance times it."""
+    """Rows that were sampled, but enter with their own weight and not 1/chance times it. The tangents still make the
+    gradient at the anchor the true one."""
     mean_dual: float = 0.0
     cost_shift: np.ndarray | float = 0.0
     """Before there is an anchor: a guess at each soft row's dual over its weight, and what its tangents add to c."""
@@ -53,10 +55,6 @@ class Draw:
     def stands_for(self) -> np.ndarray:
         """How many rows each one stands for in the subproblem."""
         return np.where(self.is_unweighted, 1.0, 1 / self.chance)
-
-    def has_hard_rows(self) -> bool:
-        """Collective."""
-        return self.rows.team.any(np.isinf(self.rows.weights(np.inf)).any())
 
     @staticmethod
     def evenly(problem: Problem, quotas: Quotas, seed: int) -> Draw | None:
@@ -121,12 +119,10 @@ class Draw:
 
     def own_duals(self, y: np.ndarray) -> np.ndarray:
         """The subproblem's duals `y` as duals of the drawn rows, when all other rows keep those of the anchor."""
-        weight, rows = self.rows.weights(np.inf), self.rows
-        low, high = np.where(np.isfinite(rows.b_upper), -weight, 0.0), np.where(np.isfinite(rows.b), weight, 0.0)
-        return np.clip(y + self.duals * (1 - self.stands_for), low, high)
+        return np.clip(y + self.duals * (1 - self.stands_for), *dual_range(self.rows))
 
     def linearisation_error(self, at: RowsAt) -> float:
-        """The sample's estimate of `PassSums.linearisation_error` at a new point. Collective."""
+        """The sample's estimate of `PassSums.linearisation_error` at `at`, without tied rows' rounding. Collective."""
         rows, changed = self.rows, np.flatnonzero(at.duals != self.duals)
         old, activity, weight = self.duals[changed], at.activity[changed], rows.weights(np.inf)[changed]
         below, above = rows.b[changed] - activity, activity - rows.b_upper[changed]
@@ -137,8 +133,10 @@ class Draw:
     def expected_flips(self, at: RowsAt, whole: Totals, counts_ties: bool) -> float:
         """How many rows may lie between a solution of the subproblem and the true optimum. Collective.
 
-        Each sampled row whose dual changed adds noise to the gradient. Each column's noise takes some number of average
-        rows to cancel by changing sides, and a row with several entries does that for several columns at once.
+        Each sampled row whose dual changed adds noise to the gradient, and the flips are what it takes to cancel that.
+        One flip changes column j of the gradient by about jump × typical[j], so that column needs
+        noise[j] / (jump × typical[j]) of them. A row with k entries serves k columns at once, but with random signs, so
+        the sum over the columns is divided by √k.
         """
         # The standard deviation of each entry of the sample's gradient.
         rows = self.rows
@@ -148,22 +146,16 @@ class Draw:
         sampled = rows.rows.view(noisy)
         noise = np.sqrt(sampled.square_combine((change[noisy] / chance) ** 2 * (1 - chance)))
 
-        # jumps / sizes is the mean jump in a row's dual when it changes sides, with rows weighted by their size.
+        # total_jump / total_size is the mean jump in a row's dual when it flips, with rows weighted by size.
         size = np.where(weight < np.inf, at.size / self.chance, 0.0)
         jump = np.where(size > 0, weight * (1 + (rows.b == rows.b_upper)), 0.0)
-        jumps, sizes = rows.team.sum(np.array([jump @ size, size.sum()]))
+        total_jump, total_size = rows.team.sum(np.array([jump @ size, size.sum()]))
 
         # Each column's noise, as a multiple of the typical entry of a row that flips. A row flips with a chance in
         # proportion to its entry, so with heavy tails that is far above the mean entry.
         biased = sampled.square_combine(1 / chance) / sampled.combine(1 / chance, absolute=True)
         typical = np.fmax(whole.column_norms / whole.column_counts, biased / _UNEVEN_ERRORS)
         in_rows = np.divide(noise, typical, out=0 * noise, where=noise > 0)
-        if not jumps:
+        if not total_jump:
             return 0.0
-        return float(_FLIPS_PER_NOISE * in_rows.sum() * sizes / jumps / np.sqrt(whole.entries_per_row))
-
-
-def soft_weights(rows: Problem) -> np.ndarray:
-    """The rows' weights, with zeros for the hard ones."""
-    weight = rows.weights(np.inf)
-    return np.where(weight < np.inf, weight, 0.0)
+        return float(_FLIPS_PER_NOISE * in_rows.sum() * total_size / total_jump / np.sqrt(whole.entries_per_row))

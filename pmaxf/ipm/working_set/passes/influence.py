@@ -21,7 +21,7 @@ from pmaxf.parallel.compiled import kernel
 from pmaxf.rows.kernels import entry_at, row_at, span_of
 from pmaxf.rows.matrix import Rows, Totals
 
-_PROBES = 8  # random directions, whose products with a row estimate its norm in the metric of G⁻¹
+_PROBES = 8  # a multiple of four: random directions, whose products with a row estimate √(aᵀ G⁻¹ a)
 _MOST_REFINED_COLUMNS = 1500  # for the eigenvectors of G
 _UNDERRATED = 4.0  # the factor on one row's share that is worth refining for; the probes' noise alone gives about 2
 _WEAKEST_DIRECTION = 1e-15  # of the strongest: rounding hides anything weaker

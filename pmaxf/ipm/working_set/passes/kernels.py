@@ -11,6 +11,7 @@ import numpy as np
 from numba import uint64
 from numba.extending import register_jitable
 
+from pmaxf.ipm.working_set.passes.reservoirs import RESERVOIRS
 from pmaxf.parallel.compiled import OPTIONS, kernel
 from pmaxf.rows.kernels import entry_at, row_at, span_of
 from pmaxf.rows.sampling import lot
@@ -28,22 +29,22 @@ _VIOLATED_FIRST = 1e150  # more than the score of any hard row that holds
 
 
 # A chunk is one array, with a line for each of these quantities and a column for each row. Lines 0 and 1 are the
-# activities at the two points: the anchor, which is "old", and the "new" one that is being tried. A share says how far
+# activities at the two points: the anchor, which is "old", and the "new" one that is being tried. A blend says how far
 # from its least dual to its greatest a tied row's lies.
-SIZE, INFLUENCE, B, B_UPPER, WEIGHT, OLD_SHARE, NEW_SHARE, PART, CHUNK_LINES = range(2, 11)
+SIZE, INFLUENCE, B, B_UPPER, WEIGHT, OLD_BLEND, NEW_BLEND, PART, CHUNK_LINES = range(2, 11)
 
 
 class PassConstants(NamedTuple):
-    """Distances are in units of a row's size. The slot and the ties are those of the two `anchor.Anchor`s."""
+    """Distances are in units of a row's size. The slot and the tolerances are those of the two `anchor.Anchor`s."""
 
     new_slot: int
     influence_line: int
     """`SIZE` where the influence is just the size."""
-    old_tie: float
-    new_tie: float
-    hard_tie: float
+    old_tie_distance: float
+    new_tie_distance: float
+    hard_tolerance: float
     """A hard row that misses by no more than this holds."""
-    close: float
+    borderline: float
     """A row this near its limit may or may not be listed as violated."""
     even_distance: float
     """In the spread reservoir, a nearer row counts as being this far away."""
@@ -72,10 +73,12 @@ class PassSums(NamedTuple):
     soft: float
     """This and the following are counts of rows."""
     violated: float
+    """By more than a tie."""
     omitted_violated: float
-    omitted_close: float
-    """Omitted rows within `PassConstants.close` of a limit."""
-    hard_missed: float
+    """By any amount, which is what the answer lists unless a row is borderline."""
+    omitted_borderline: float
+    """Omitted rows within `PassConstants.borderline` of a limit."""
+    hard_violated: float
     """Omitted hard rows that do not hold."""
 
 
@@ -129,22 +132,22 @@ def _assess(rows: np.ndarray, i: Any, constants: PassConstants) -> Any:
 
     activity = rows[uint64(1 - constants.new_slot), i]
     old_weight = weight if constants.has_anchor else 0.0
-    low, high = _dual_range(b - activity, activity - b_upper, old_weight, constants.old_tie * size)
-    old = low + (high - low) * rows[OLD_SHARE, i]
+    low, high = _dual_range(b - activity, activity - b_upper, old_weight, constants.old_tie_distance * size)
+    old = low + (high - low) * rows[OLD_BLEND, i]
 
     activity = rows[uint64(constants.new_slot), i]
     below, above = b - activity, activity - b_upper
-    low, high = _dual_range(below, above, weight, constants.new_tie * size)
-    new = low + (high - low) * rows[NEW_SHARE, i]
-    missing, is_tied = max(below, above), low != high
+    low, high = _dual_range(below, above, weight, constants.new_tie_distance * size)
+    new = low + (high - low) * rows[NEW_BLEND, i]
+    shortfall, is_tied = max(below, above), low != high
 
     on_tangent = old * below if old > 0 else -old * above if old < 0 else 0.0
-    error = weight * max(missing, 0.0) - on_tangent if (old != new) | is_tied else 0.0
-    return old, new, missing, error, is_tied
+    error = weight * max(shortfall, 0.0) - on_tangent if (old != new) | is_tied else 0.0
+    return old, new, shortfall, error, is_tied
 
 
 @register_jitable(forceinline=True, **OPTIONS)
-def _scores(rows: np.ndarray, i: Any, constants: PassConstants, missing: float, error: float, is_tied: bool) -> Any:
+def _scores(rows: np.ndarray, i: Any, constants: PassConstants, shortfall: float, error: float, is_tied: bool) -> Any:
     """A row's score in each of the reservoirs that `reservoirs.Quotas` describes, given what `_assess` has found."""
     size, influence, part = rows[SIZE, i], rows[uint64(constants.influence_line), i], rows[PART, i]
     is_hard = rows[WEIGHT, i] == np.inf
@@ -152,26 +155,26 @@ def _scores(rows: np.ndarray, i: Any, constants: PassConstants, missing: float, 
 
     # `move` is how far the row moves with x: its size, but a small row in a weak direction moves as far as any other.
     move = max(size, min(influence, constants.mean_size))
-    distance = max(abs(missing), constants.new_tie * size) + _TINY
+    distance = max(abs(shortfall), constants.new_tie_distance * size) + _TINY
     nearness = move / max(distance, constants.even_distance * move) if constants.has_point else 1.0
     importance = weight * (size + influence)
 
     # Soft rows. The band's score falls as the eighth power of the distance, which makes it nearly a cut-off. Tied rows
-    # that are being sampled go to the flat reservoir alone.
+    # that are being sampled go to the reservoir `anywhere` alone.
     is_sampled_tie = is_tied & constants.samples_ties
     spread = 0.0 if is_sampled_tie else importance * nearness
     band = (move + constants.influence_share * (influence - move)) / distance
     band = _fourth_power(band * band) if (weight > 0) & (not is_sampled_tie) else 0.0
-    flat = importance if (is_tied if constants.samples_ties else missing > 0) else 0.0
+    anywhere = importance if (is_tied if constants.samples_ties else shortfall > 0) else 0.0
     blocking = error if (part == OMITTED) & (not is_tied) else 0.0
 
     # The hard reservoir takes pinned rows first, then violated hard rows by their violation, then near ones.
     per_size = 1 / (size + _TINY)
-    is_missed = (missing > constants.hard_tie * size) & constants.has_point
+    is_violated = (shortfall > constants.hard_tolerance * size) & constants.has_point
     hard = (size + influence) * per_size * _fourth_power(nearness)
-    hard = min(_VIOLATED_FIRST * _fourth_power(missing * per_size), 1 / _TINY) if is_missed else hard
+    hard = min(_VIOLATED_FIRST * _fourth_power(shortfall * per_size), 1 / _TINY) if is_violated else hard
     hard = np.inf if part == PINNED else hard if is_hard else 0.0
-    return spread, band, flat, hard, blocking
+    return spread, band, anywhere, hard, blocking
 
 
 @register_jitable(forceinline=True, **OPTIONS)
@@ -195,29 +198,29 @@ def add_up(
     The lines of `marks` get whether each row is violated, has changed its dual, and is drawn at these rates.
     """
     cost = errors = omitted_error = total_size = dual_change = 0.0
-    soft = violated = omitted_violated = omitted_close = hard_missed = 0.0
+    soft = violated = omitted_violated = omitted_borderline = hard_violated = 0.0
     rate = rates[0], rates[1], rates[2], rates[3], rates[4]
     for position in range(count):
         i = uint64(position)
-        old, new, missing, error, is_tied = _assess(rows, i, constants)
-        score = _scores(rows, i, constants, missing, error, is_tied)
+        old, new, shortfall, error, is_tied = _assess(rows, i, constants)
+        score = _scores(rows, i, constants, shortfall, error, is_tied)
         size, is_omitted, weight = rows[SIZE, i], rows[PART, i] == OMITTED, rows[WEIGHT, i]
         is_hard, weight = weight == np.inf, weight if weight < np.inf else 0.0
-        cost += weight * max(missing, 0.0)
+        cost += weight * max(shortfall, 0.0)
         errors += error
         omitted_error += error if is_omitted else 0.0
         total_size += weight * size
         dual_change += abs(new - old) * size
         soft += 1.0 if weight > 0 else 0.0
-        violated += 1.0 if missing > constants.new_tie * size else 0.0
-        omitted_violated += 1.0 if is_omitted & (missing > 0) else 0.0
-        omitted_close += 1.0 if is_omitted & (abs(missing) < constants.close * size) else 0.0
-        hard_missed += 1.0 if is_omitted & is_hard & (missing > constants.hard_tie * size) else 0.0
+        violated += 1.0 if shortfall > constants.new_tie_distance * size else 0.0
+        omitted_violated += 1.0 if is_omitted & (shortfall > 0) else 0.0
+        omitted_borderline += 1.0 if is_omitted & (abs(shortfall) < constants.borderline * size) else 0.0
+        hard_violated += 1.0 if is_omitted & is_hard & (shortfall > constants.hard_tolerance * size) else 0.0
         duals[0, i], duals[1, i] = old, new - old
-        marks[0, i], marks[1, i] = missing > 0, new != old
-        drawn = lot(first_row + position, seed)
-        is_near = (drawn < rate[0] * score[0]) | (drawn < rate[1] * score[1]) | (drawn < rate[2] * score[2])
-        marks[2, i] = is_near | (drawn < rate[3] * score[3]) | (drawn < rate[4] * score[4])
+        marks[0, i], marks[1, i] = shortfall > 0, new != old
+        own_lot = lot(first_row + position, seed)
+        is_sampled = (own_lot < rate[0] * score[0]) | (own_lot < rate[1] * score[1]) | (own_lot < rate[2] * score[2])
+        marks[2, i] = is_sampled | (own_lot < rate[3] * score[3]) | (own_lot < rate[4] * score[4])
     return (
         cost,
         errors,
@@ -227,8 +230,8 @@ def add_up(
         soft,
         violated,
         omitted_violated,
-        omitted_close,
-        hard_missed,
+        omitted_borderline,
+        hard_violated,
     )
 
 
@@ -250,11 +253,11 @@ def scores_at(
     rows: np.ndarray, constants: PassConstants, first_row: int, seed: int, positions: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each of the rows at these positions: its new dual, its lot, and a line of scores."""
-    duals, lots, scores = np.empty(len(positions)), np.empty(len(positions)), np.empty((len(positions), 5))
+    duals, lots, scores = np.empty(len(positions)), np.empty(len(positions)), np.empty((len(positions), RESERVOIRS))
     for place, position in enumerate(positions):
-        _, duals[place], missing, error, is_tied = _assess(rows, uint64(position), constants)
-        score = _scores(rows, uint64(position), constants, missing, error, is_tied)
+        _, duals[place], shortfall, error, is_tied = _assess(rows, uint64(position), constants)
+        score = _scores(rows, uint64(position), constants, shortfall, error, is_tied)
         lots[place] = lot(first_row + position, seed)
-        for reservoir in range(5):
+        for reservoir in range(RESERVOIRS):
             scores[place, reservoir] = score[reservoir]
     return duals, lots, scores

@@ -2,8 +2,8 @@
 
 This is priority sampling (Duffield, Lund and Thorup). Each row has a *lot*, a uniform random number between 0 and 1
 hashed from its row number, and is drawn if its lot is under a rate times its score. The rate starts high and falls
-as the reservoir fills. Several reservoirs with different scores share the lots, so a row's chance of being drawn is its
-greatest in any of them.
+as the reservoir fills. Five reservoirs with different scores use the same lots. The first three sample soft rows, and a
+row's chance of being drawn is its greatest in any of those. The last two collect rows that may be pinned.
 """
 
 from __future__ import annotations
@@ -30,10 +30,10 @@ class Quotas(NamedTuple):
     """How many rows each reservoir is to hold. `kernels._scores` gives their scores in this order."""
 
     spread: float = 0.0
-    """Soft rows at every distance, by weight × size / distance. They keep the subproblem valid far from the anchor."""
+    """Soft rows at every distance, by weight, influence and nearness. They keep the model valid far away."""
     band: float = 0.0
     """The nearest soft rows, nearly all of them for certain. They make the subproblem exact near the anchor."""
-    flat: float = 0.0
+    anywhere: float = 0.0
     """Violated rows, or tied ones, whatever their distance."""
     hard: float = 0.0
     """The pinned rows, then the hard rows that are most violated, then those that are nearest."""
@@ -41,16 +41,16 @@ class Quotas(NamedTuple):
     """Rows that the last subproblem left out and that changed sides, by the cost of that mistake."""
     band_for_columns: float = 0.0
     """No reservoir, but the part of the band that is to be shared equally among the columns, rare ones too."""
-    evenly: float = 0.0
+    equally_near: float = 0.0
     """No reservoir, but how many of the nearest rows are about equally likely to flip, and so count as equally near."""
 
     @property
-    def sizes(self) -> np.ndarray:
-        return np.array(self[: BLOCKING + 1], np.float64)
+    def counts(self) -> np.ndarray:
+        return np.array(self[:RESERVOIRS], np.float64)
 
 
-SPREAD, BAND, FLAT, HARD, BLOCKING = range(5)
-"""The rows of the first three stand for others, and those of the last two only for themselves."""
+SPREAD, BAND, ANYWHERE, HARD, BLOCKING, RESERVOIRS = range(6)
+"""Their places in a line of scores, and their number. `kernels.add_up` spells all five out, so that it vectorises."""
 
 
 class Reservoirs:
@@ -97,7 +97,7 @@ class Reservoirs:
     def chances(self, piece: Piece) -> np.ndarray:
         """The probability that each row had of being in a reservoir that samples."""
         chance = np.zeros(len(piece["lot"]))
-        for reservoir in (SPREAD, BAND, FLAT):
+        for reservoir in (SPREAD, BAND, ANYWHERE):
             np.fmax(chance, self.rates[reservoir] * piece["scores"][:, reservoir], out=chance)
         return np.minimum(chance, 1.0)
 

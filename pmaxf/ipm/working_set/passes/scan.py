@@ -90,7 +90,7 @@ class _Chunks:
     def __init__(self, block: Problem, orders: Orders, height: int) -> None:
         self._block, self._orders = block, orders
         self._chunk = np.empty((kernels.CHUNK_LINES, height + _PADDING))
-        self._chunk[[kernels.OLD_SHARE, kernels.NEW_SHARE]] = 0.5
+        self._chunk[[kernels.OLD_BLEND, kernels.NEW_BLEND]] = 0.5
         self._chunk[kernels.PART] = kernels.OMITTED
         self._held = np.empty(0, np.int64)
         """The places in the chunk of the rows that the last subproblem held."""
@@ -108,9 +108,9 @@ class _Chunks:
             lines[kernels.INFLUENCE] = orders.influence.between(rows, start, stop, size)
         for line, values in self._varying.items():
             lines[line] = values[start:stop]
-        for line, anchor in ((kernels.OLD_SHARE, old), (kernels.NEW_SHARE, new)):
+        for line, anchor in ((kernels.OLD_BLEND, old), (kernels.NEW_BLEND, new)):
             if anchor.tilt is not None:
-                lines[line] = anchor.shares(rows, start, stop, size)
+                lines[line] = anchor.blends(rows, start, stop, size)
         self._mark_parts(self._block.first_row + start, stop - start)
         return self._chunk
 

@@ -1,4 +1,4 @@
-"""The working set's one kind of pass over all rows, which ends in one reduction.
+"""The pass over all rows that each round makes, which ends in one reduction.
 
 Each rank visits its blocks in turn, and its threads share the rows of a block (see `scan`). Nothing is kept for each
 row from one pass to the next: only some sums, and the rows that were drawn.
@@ -10,7 +10,16 @@ import numpy as np
 
 from pmaxf.ipm.working_set.passes.draw import Draw
 from pmaxf.ipm.working_set.passes.kernels import PassSums
-from pmaxf.ipm.working_set.passes.reservoirs import BLOCKING, FLAT, HARD, SPREAD, Piece, Quotas, Reservoirs, least_rates
+from pmaxf.ipm.working_set.passes.reservoirs import (
+    ANYWHERE,
+    BLOCKING,
+    HARD,
+    SPREAD,
+    Piece,
+    Quotas,
+    Reservoirs,
+    least_rates,
+)
 from pmaxf.ipm.working_set.passes.scan import Findings, Orders, scan
 from pmaxf.model import arrays
 from pmaxf.model.problem import ROW_DEFAULTS, Problem, join_row_data
@@ -25,8 +34,8 @@ class Survey:
 
     def __init__(self, problem: Problem, pilot: Problem, orders: Orders, quotas: Quotas) -> None:
         self._problem, self._orders, self.kept = problem, orders, orders.kept
-        rates = _first_rates(pilot, orders, quotas.sizes * pilot.m / problem.m)
-        own = Findings(Reservoirs(quotas.sizes, rates), np.zeros(problem.n))
+        rates = _first_rates(pilot, orders, quotas.counts * pilot.m / problem.m)
+        own = Findings(Reservoirs(quotas.counts, rates), np.zeros(problem.n))
         for block in problem.blocks():
             self._visit(block, own)
             del block  # before the next is made
@@ -58,8 +67,9 @@ class Survey:
         pieces.clear()
         if not self._problem.is_streamed:
             data |= self._problem.row_data(data["number"] - self._problem.first_row, labels=False)
-        # If the violated rows are sampled whatever their distance, the sample alone models them, without tangents.
-        samples_violated = reservoirs.rates[FLAT] > 0 and not constants.samples_ties
+        # If the violated rows are sampled whatever their distance, it is because most of them are about to hold. Their
+        # tangents would then add noise, not remove it. Rows that hold have a tangent of zero, so none is needed at all.
+        samples_violated = reservoirs.rates[ANYWHERE] > 0 and not constants.samples_ties
         return Draw(
             rows=self._problem.with_row_data([{name: data[name] for name in ("A", *ROW_DEFAULTS)}]),
             numbers=data["number"],

@@ -1,6 +1,6 @@
 """`Surveyor`: the anchor, the objective and gradient of all rows there, and the passes that carry them to a new point.
 
-The gradient is never summed afresh in a pass. It is updated by the rows whose duals changed, which are few.
+A pass does not sum the gradient afresh. It updates it by the rows whose duals changed, which are few.
 """
 
 from dataclasses import replace
@@ -9,12 +9,13 @@ import numpy as np
 
 from pmaxf.ipm.working_set.passes import kernels
 from pmaxf.ipm.working_set.passes.anchor import Anchor
-from pmaxf.ipm.working_set.passes.draw import Draw, soft_weights
+from pmaxf.ipm.working_set.passes.draw import Draw
 from pmaxf.ipm.working_set.passes.influence import Influence, scaled_norms, size_scale
 from pmaxf.ipm.working_set.passes.kernels import PassConstants, PassSums
 from pmaxf.ipm.working_set.passes.reservoirs import Quotas
 from pmaxf.ipm.working_set.passes.scan import KeptRows, Orders
 from pmaxf.ipm.working_set.passes.survey import Survey
+from pmaxf.ipm.working_set.soft_rows import soft_weights
 from pmaxf.model.by_row import scattered
 from pmaxf.model.checks import limits, optimality, primal
 from pmaxf.model.checks.violation import shortfall
@@ -55,7 +56,7 @@ class Surveyor:
         self.gradient = np.zeros(problem.n)
         """Aᵀy for the anchor's duals."""
         self._dual_change = 0.0
-        """The sum of `PassSums.dual_change` over all moves."""
+        """The sum of `PassSums.dual_change` since `gradient` was last summed afresh."""
 
     @property
     def x(self) -> np.ndarray | None:
@@ -76,7 +77,9 @@ class Surveyor:
         negligible = self._tolerance * _NEGLIGIBLE_DISTANCE * mean_distance
         rounding = limits.ROW_ROUNDING * max(1.0, float(np.abs(x / self._units.column).mean()))
         tie = max(rounding, negligible, self._tolerance * _TIED_GAP * mean_violation)
-        return Anchor(x, self._size_scale, tie, negligible, slot=1 - self.anchor.slot if self.anchor else 0)
+        # If every row passes through x, as equalities do, only rounding is left to measure by.
+        hard_tolerance = negligible if mean_distance > rounding else rounding
+        return Anchor(x, self._size_scale, tie, hard_tolerance, slot=1 - self.anchor.slot if self.anchor else 0)
 
     def survey(
         self, point: Anchor | None, quotas: Quotas, numbers: np.ndarray, is_pinned: np.ndarray, keeps_rows: bool = False
@@ -116,7 +119,10 @@ class Surveyor:
         for block in self._problem.blocks():
             duals = scattered(draw.numbers, np.zeros(len(draw.numbers)), block, into=self.anchor.on(block).duals)
             gradient += block.rows.combine_locally(duals)
-        return self._problem.team.sum(gradient)
+        gradient, team = self._problem.team.sum(gradient), self._problem.team
+        self.gradient = gradient + draw.rows.rows.combine(draw.duals)
+        self._dual_change = team.sum(float(np.abs(draw.duals) @ scaled_norms(draw.rows.rows, self._size_scale)))
+        return gradient
 
     def loss(self, point: Anchor, linearisation_error: float) -> float:
         """By how much the objective at `point` exceeds the anchor's, beyond what tied rows leave in doubt.
@@ -126,7 +132,7 @@ class Surveyor:
         """
         assert self.anchor is not None
         slope, curvature = self._along(point)
-        ties = self.anchor.tie + min(point.tie, _MOST_TIE_GROWTH * self.anchor.tie)
+        ties = self.anchor.tie_distance + min(point.tie_distance, _MOST_TIE_GROWTH * self.anchor.tie_distance)
         doubt = _DOUBT_PER_TIE * ties * self.sums.total_size
         return self._problem.team.broadcast(slope + curvature / 2 + linearisation_error - doubt)
 
@@ -166,11 +172,11 @@ class Surveyor:
         return PassConstants(
             new_slot=new.slot,
             influence_line=kernels.SIZE if influence.is_size else kernels.INFLUENCE,
-            old_tie=(self.anchor or new).tie,
-            new_tie=new.tie,
-            hard_tie=new.hard_tie,
-            close=most_units_per_size * primal.close_level(self._units, new.x, self._tolerance),
-            even_distance=self._distance_within(new.x, quotas.evenly),
+            old_tie_distance=(self.anchor or new).tie_distance,
+            new_tie_distance=new.tie_distance,
+            hard_tolerance=new.hard_tolerance,
+            borderline=most_units_per_size * primal.close_level(self._units, new.x, self._tolerance),
+            even_distance=self._distance_within(new.x, quotas.equally_near),
             mean_size=influence.total / problem.m,
             influence_share=float(max(for_columns, _REFINED_SHARE if influence.is_refined else 0.0)),
             has_anchor=self.anchor is not None,

@@ -17,7 +17,8 @@ import scipy.linalg
 
 from pmaxf.ipm.solution import Solution
 from pmaxf.ipm.working_set.passes.influence import lewis_scale, scaled_norms
-from pmaxf.model.problem import ROW_DEFAULTS, Problem
+from pmaxf.ipm.working_set.soft_rows import dual_range, row_vectors
+from pmaxf.model.problem import Problem
 from pmaxf.model.result import Status
 from pmaxf.parallel.compiled import kernel
 from pmaxf.parallel.team import Team
@@ -64,7 +65,7 @@ def rough_optimum(problem: Problem, start: np.ndarray | None, is_for_narrowing: 
     rows, team, smoothed = problem.rows, problem.team, _SmoothedRows(problem)
     x = np.zeros(problem.n) if start is None else start
     fewest = _CURVED_PER_COLUMN * problem.n + _FEWEST_CURVED
-    if smoothed.count < 2 * fewest:
+    if smoothed.count * _FIRST_CURVED_COLD < fewest:  # too few rows for even one width
         return Solution(Status.INACCURATE, x)
     wanted = max(smoothed.count * (_FIRST_CURVED_COLD if start is None else _FIRST_CURVED_WARM), fewest)
     activity, hessian = rows.dot(x), None
@@ -135,9 +136,7 @@ class _SmoothedRows:
         self._team = problem.team
         self.influence = scaled_norms(problem.rows, lewis_scale(problem.totals)) + _TINY
         self.width = self.influence
-        b, b_upper, weight = (np.require(getattr(problem, name), np.float64, ["C", "W"]) for name in ROW_DEFAULTS)
-        self._vectors = b, b_upper, weight
-        self.dual_range = -weight * np.isfinite(b_upper), weight * np.isfinite(b)
+        self._vectors, self.dual_range = row_vectors(problem), dual_range(problem)
         self._has_kink = (self.dual_range[0] < self.dual_range[1]) & (self.influence > _TINY)
         self.count = self._team.sum(int(self._has_kink.sum()))
         """Of the rows that have a kink, on all ranks."""

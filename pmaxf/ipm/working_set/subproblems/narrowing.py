@@ -11,6 +11,7 @@ import numpy as np
 
 from pmaxf.ipm.solution import Solution
 from pmaxf.ipm.working_set.passes.influence import lewis_scale, scaled_norms
+from pmaxf.ipm.working_set.soft_rows import dual_range
 from pmaxf.model.checks.violation import shortfall
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Status
@@ -77,8 +78,7 @@ def _loose_columns(problem: Problem, x: np.ndarray, is_near: np.ndarray, duals: 
     At an optimum c + q∘x = Aᵀy. The far rows' duals are fixed, so in each column the near rows must make up the rest,
     within their ranges. A rare column has too few near rows for that, and so in effect has one with heavy tails.
     """
-    rows, weight = problem.rows, problem.weights(np.inf)
-    low, high = -weight * np.isfinite(problem.b_upper), weight * np.isfinite(problem.b)
+    rows, (low, high) = problem.rows, dual_range(problem)
     middle, half_range = np.where(is_near, (low + high) / 2, duals), is_near * (high - low) / 2
     needed = np.abs(problem.c + problem.q * x - rows.combine(middle))
     available = rows.combine(half_range, absolute=True)

@@ -1,7 +1,8 @@
-"""How many rows a problem can afford to draw, from its shape alone. `plan` chooses within these sizes.
+"""How many rows a problem can afford to draw, from its shape alone. `plan` chooses within these counts.
 
-A round costs one pass over all rows and one subproblem, and cuts the flips by about √(5n / rows drawn). So more rows
-mean fewer passes but dearer subproblems, and each size below is where the two balance.
+A round costs one pass over all rows and one subproblem, and cuts the flips by about √(5n / rows drawn). The root is the
+usual error of n unknowns from a sample, and the 5 is measured. So more rows mean fewer passes but dearer subproblems,
+and each count below is where the two balance.
 """
 
 from __future__ import annotations
@@ -38,7 +39,7 @@ _HARD_SHARE, _STREAMED_HARD_SHARE = 1 / 20, 1 / 4  # of the soft rows' budget; h
 _FIRST_HARD_PER_COLUMN, _FIRST_HARD_BATCHES = 12, 2  # a smaller first sample is often unbounded
 
 
-class DrawSizes(NamedTuple):
+class DrawCounts(NamedTuple):
     for_iterating: float
     """The budget of soft rows, if the interior-point method solves the subproblems."""
     for_smoothing: float
@@ -50,7 +51,7 @@ class DrawSizes(NamedTuple):
     """A larger draw does not pay, or does not fit."""
 
     @staticmethod
-    def of(problem: Problem) -> DrawSizes:
+    def of(problem: Problem) -> DrawCounts:
         m, n, fewest = problem.m, problem.n, _fewest_rows(problem)
         for_two_rounds, most = _FOR_TWO_ROUNDS * np.sqrt(m * n), _USELESS_SHARE * m
         if problem.is_streamed:  # a pass is dear, so draw what memory allows
@@ -67,7 +68,7 @@ class DrawSizes(NamedTuple):
             for_iterating * (_STREAMED_HARD_SHARE if problem.is_streamed else _HARD_SHARE),
         )
         first_hard = max(_FIRST_HARD_BATCHES * hard_batch, _FIRST_HARD_PER_COLUMN * n)
-        return DrawSizes(for_iterating, for_smoothing, hard_batch, first_hard, most)
+        return DrawCounts(for_iterating, for_smoothing, hard_batch, first_hard, most)
 
 
 def pays(problem: Problem) -> bool:
