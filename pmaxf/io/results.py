@@ -96,10 +96,17 @@ def _description(file: h5py.File) -> dict[str, Any]:
             "settings": Settings(**json.loads(attribute(file, "settings"))),
             "timings": json.loads(attribute(file, "timings")),
             "details": json.loads(attribute(file, "details") or "{}"),
-            "history": tuple(Step(phase.decode(), *figures) for phase, *figures in file["history"][()].tolist()),
+            "history": _steps(file["history"][()]),
         }
     except (TypeError, ValueError) as error:
         raise InputError(f"It is not a complete result ({error}); solve the problem again.") from None
+
+
+def _steps(table: np.ndarray) -> tuple[Step, ...]:
+    """The columns are read by name, so that `Step` may gain fields and still open older files."""
+    names = table.dtype.names or ()
+    rows = (dict(zip(names, row, strict=True)) for row in table.tolist())
+    return tuple(Step(**row | {"phase": row["phase"].decode()}) for row in rows)
 
 
 def _vector(dataset: h5py.Dataset, problem: Problem | None, by_row: bool) -> Any:

@@ -3,6 +3,8 @@ import pytest
 
 import pmaxf
 from pmaxf import Problem
+from pmaxf.model.checks.optimality import Tally
+from pmaxf.model.units import natural_units
 from tests.oracle import TALL_KINDS, highs_answer, rebuilt, tall_problem
 
 
@@ -188,3 +190,19 @@ def test_a_fit_held_back_by_its_bounds_needs_few_rounds():
     result = pmaxf.solve(problem)
     assert result.status == "optimal" and pmaxf.verify(problem, result)
     assert len(result.history) <= 6
+
+
+def test_a_sample_just_short_of_showing_a_distant_origin_takes_the_stricter_view():
+    def zoom(tiny_rows, is_sample):
+        slack = np.where(np.arange(1000) < tiny_rows, 3e-6, 0.5)
+        problem, x, y = Problem(np.ones((1000, 1)), 1 - slack, weight=1.0), np.ones(1), np.zeros(1000)
+        tally = Tally(problem, natural_units(problem), x)
+        if is_sample:
+            tally.add_others(problem, y, times=1.0, cost=0.0, gap=0.0, combined=np.zeros(1))
+        else:
+            tally.add(problem, np.ones(1000), y)
+        tally.close(has_duals=True)
+        return tally.zoom
+
+    assert zoom(510, is_sample=False) < 1 and zoom(470, is_sample=False) == 1
+    assert zoom(470, is_sample=True) < 1 and zoom(300, is_sample=True) == 1

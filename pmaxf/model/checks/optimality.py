@@ -43,6 +43,9 @@ _DATA_ROUNDING = 4 * ROW_ROUNDING  # of `LimitSums.data_size`: doubt that any x 
 _INACTIVE_DUAL = 1e-6  # in units: a dual this near an end of its range marks its limit as inactive
 _OVERDETERMINED = 1.5  # rows for each column: so many are seldom all tight
 _SLACKS_PER_UNIT = 100.0  # the zoom makes a unit this many typical slacks
+# A sample may put the share of tiny slacks just below the threshold where all rows put it just above. So its ordinary
+# slacks count a little less, and an answer that is in doubt meets the stricter test.
+_ORDINARY_DISCOUNT = 0.75
 
 
 class Errors(NamedTuple):
@@ -106,6 +109,7 @@ class Tally:
         sampled.add(sample, sample.rows.dot(self._x), y)
         estimate = LimitSums(*times * sampled._sums)
         self._sums += estimate._replace(cost=cost - LimitSums(*self._sums).cost, gap=gap, misplaced=0.0)
+        sampled._slack_counts[:, 0] *= _ORDINARY_DISCOUNT
         self._slack_counts += times * sampled._slack_counts
         self._products += combined, times * sampled._products[1]
 
