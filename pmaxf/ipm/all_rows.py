@@ -3,7 +3,7 @@
 `driver` sends whole problems here, and the working set's subproblems. Most are answered by the first candidate below.
 Each later one is made only if all before it have failed their test.
 
-    1. the finish of the loop's point, if that is cheap, and the point itself
+    1. the finish of the loop's point, if that is cheap, and the point itself; on a general sparse LP, the point first
     2. the same from a nearer origin, if the origin is distant
     3. a proof that the problem is infeasible or unbounded, if the loop has stalled
     4. steps 1 and 2 again, with a factorisation that pivots
@@ -35,6 +35,8 @@ Explain = Callable[[], Solution | None]
 _EAGER, PATIENT = 15, 50  # iterations without progress that make a stall, with and without a certificate to look for
 _AIM, _RETRY_AIM = 0.3, 0.03  # of the tolerance: the loop aims below it, since the checks measure errors differently
 _RETRY_REGULARISATION = 1e-16  # a factorisation that pivots needs next to none
+# In units. If nearly all limits are this near, an interior point has three digits fewer than the tolerance suggests.
+_SOMEWHAT_NEAR = 1e-3
 _FAINT = 1.0  # the error of a faint proof of infeasibility; see `checked`
 
 
@@ -120,9 +122,12 @@ class _Attempts:
         effort = Effort(residual=_AIM * tolerance, gap=_AIM * tolerance, patience=_EAGER if explain else PATIENT)
         interior = self.iterate(effort, start)
         has_converged = interior.status == Status.OPTIMAL
-        if has_converged and self._may_stay_interior(interior, tolerance):
+        if has_converged and not self._wants_vertex and can_wait(self._problem, self._units, interior, tolerance):
+            if has_distant_origin(self._problem, self._units, interior.x, near=_SOMEWHAT_NEAR):
+                yield from self._from_nearer_origin(interior, effort)
             yield interior
-            yield from self.improvements(interior, effort)
+            if (finished := self._finish(interior, is_needed=False)) is not None:
+                yield finished
         else:
             if interior.status in (Status.OPTIMAL, Status.INACCURATE):  # and not stopped by a limit
                 yield from self.improvements(interior, effort)
@@ -155,17 +160,14 @@ class _Attempts:
         if (finished := self._finish(interior, is_needed=False)) is not None:
             yield finished
         if has_distant_origin(self._problem, self._units, interior.x):
-            self._condition(origin=interior.x)
-            nearer = self.iterate(replace(effort, gain=np.inf), start=None)
-            if (finished := self._finish(nearer, is_needed=False)) is not None:
-                yield finished
-            yield nearer
+            yield from self._from_nearer_origin(interior, effort)
 
-    def _may_stay_interior(self, interior: Solution, tolerance: float) -> bool:
-        """Whether to offer a converged point as it is, and finish it only if it fails its test."""
-        if self._wants_vertex or not can_wait(self._problem, self._units, interior, tolerance):
-            return False
-        return not has_distant_origin(self._problem, self._units, interior.x)
+    def _from_nearer_origin(self, interior: Solution, effort: Effort) -> Iterator[Solution]:
+        self._condition(origin=interior.x)
+        nearer = self.iterate(replace(effort, gain=np.inf), start=None)
+        if (finished := self._finish(nearer, is_needed=False)) is not None:
+            yield finished
+        yield nearer
 
     def _condition(self, origin: np.ndarray | None) -> None:
         with self._run.phase("presolve"):

@@ -120,21 +120,22 @@ class Conditioned:
         )
 
 
-def has_distant_origin(problem: Problem, units: Units, x: np.ndarray) -> bool:
+def has_distant_origin(problem: Problem, units: Units, x: np.ndarray, near: float = TINY_SLACK) -> bool:
     """Whether nearly all limits pass so close to x that, in units taken from the origin, they cannot be told apart.
 
-    The limits are the rows that can be slack and, where those are few, the bounds. Collective.
+    Close is within `near` units. The limits are the rows that can be slack and, where those are few, the bounds.
+    Collective.
     """
     can_be_slack = (problem.b < problem.b_upper) | np.isfinite(problem.weights(np.inf))
     distances = np.abs(shortfall(problem, problem.rows.dot(x)))[can_be_slack]
-    is_near = distances < TINY_SLACK * units.row[can_be_slack]
-    near, count = problem.team.sum(np.array([is_near.sum(), np.isfinite(distances).sum()]))
+    is_near = distances < near * units.row[can_be_slack]
+    near_count, count = problem.team.sum(np.array([is_near.sum(), np.isfinite(distances).sum()]))
     is_large = np.abs(x) > TINY_SLACK * units.column
     if count < problem.n:  # a variable at a bound of zero shows no distant origin
         distances = (np.minimum(x - problem.lower, problem.upper - x) / units.column)[is_large]
-        near += np.sum(distances < TINY_SLACK)
+        near_count += np.sum(distances < near)
         count += np.sum(distances < np.inf)
-    return problem.team.broadcast(bool(is_large.any() and near > _TINY_SHARE * max(count, problem.n)))
+    return problem.team.broadcast(bool(is_large.any() and near_count > _TINY_SHARE * max(count, problem.n)))
 
 
 def _dependence(problem: Problem, units: Units, is_free: np.ndarray) -> Dependence | None:

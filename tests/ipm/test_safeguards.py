@@ -55,9 +55,11 @@ def test_a_failed_factorisation_raises_the_margin(monkeypatch):
     assert result.objective == pytest.approx(usual, rel=1e-7) and len(result.history) < 15
 
 
-def test_a_sparse_lp_at_a_distant_origin_does_not_stop_at_its_interior_point():
-    plain, shifted = flow(40), flow(40, shift=1.7e9)
-    assert plain.c @ (pmaxf.solve(shifted).x - 1.7e9) == pytest.approx(highs_answer(plain)[1], abs=1e-3)
+@pytest.mark.parametrize("shift", [1e5, 1e6, 1.7e9])
+@pytest.mark.parametrize(("nodes", "seed"), [(40, 2), (200, 1)])
+def test_a_sparse_lp_at_a_distant_origin_does_not_stop_at_its_interior_point(nodes, seed, shift):
+    plain, shifted = flow(nodes, seed), flow(nodes, seed, shift)
+    assert plain.c @ (pmaxf.solve(shifted).x - shift) == pytest.approx(highs_answer(plain)[1], abs=1e-3)
 
 
 def test_certificates_are_cleared_of_traces_where_there_is_no_finish(monkeypatch):
@@ -75,11 +77,12 @@ def test_a_start_at_a_vertex_does_not_jam():
     assert at_bounds.status == "optimal" and len(at_bounds.history) <= len(cold.history) + 4
 
 
-def test_bounds_that_are_written_as_rows_cost_no_iterations():
-    bounded = flow(100)
-    A = sp.vstack([bounded.A, sp.eye_array(bounded.n)], format="csr")
-    as_rows = Problem(A, np.r_[bounded.b, bounded.lower], b_upper=np.r_[bounded.b, bounded.upper], c=bounded.c)
-    assert len(pmaxf.solve(as_rows).history) <= len(pmaxf.solve(bounded).history) + 1
+def test_bounds_that_are_written_as_rows_are_treated_as_bounds():
+    arcs = flow(100)
+    capacity = np.where(np.arange(arcs.n) % 4, 9.0, 0.0)
+    A, b = sp.vstack([arcs.A, sp.eye_array(arcs.n)], format="csr"), arcs.A @ (capacity / 3)
+    result = pmaxf.solve(Problem(A, np.r_[b, arcs.lower], b_upper=np.r_[b, capacity], c=arcs.c))
+    assert result.status == "optimal" and not result.x[::4].any()
 
 
 def test_without_memory_for_a_new_matrix_the_columns_stay_as_they_are(monkeypatch):
