@@ -12,9 +12,9 @@ import numpy as np
 from pmaxf.ipm.loop import fused
 from pmaxf.ipm.loop.kinks import Kinks
 
-# δ_i is the least δ plus a margin times Σ_j a_ij²/h_j. A margin well above the machine's precision keeps the sign of
+# δ_i is the least δ plus a margin times Σ_j a_ij²/h_j. A margin above the machine's precision keeps the sign of
 # every pivot, in any order. Should a factorisation fail all the same, the margin is raised for the rest of the run.
-_LEAST_DELTA, _FIRST_MARGIN = 1e-14, 1e-13
+_LEAST_DELTA, _FIRST_MARGIN = 1e-14, 1e-14
 _MOST_FACTORISATIONS = 4
 _RHO_RANGE = 1e-18, 1e-8
 _MOST_CHANGE = 30.0  # the factor by which ρ or the margin moves at once
