@@ -15,7 +15,7 @@ from pmaxf.ipm import certificates
 from pmaxf.ipm.conditioning import Conditioned
 from pmaxf.ipm.driver import minimiser, optimize, units_of
 from pmaxf.ipm.solution import Solution
-from pmaxf.model.checks import centrality, limits, primal
+from pmaxf.model.checks import centrality, limits, optimality, primal
 from pmaxf.model.checks.violation import shortfall
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Result, Status
@@ -147,6 +147,7 @@ def _checked(
     z = centrality.barrier_duals(x, region.lower, region.upper, balance)
     if status in (Status.OPTIMAL, Status.INACCURATE):
         error = centrality.centre_errors(region, units, x, activity, y, z)[1]
-        error = max(error, primal.primal_error(region, units, x, activity))
+        if region.team.any(np.any(region.b == region.b_upper)):  # a finite barrier shows that the inequalities hold
+            error = max(error, optimality.tally(region, units, x, activity=activity).primal_error)
         status = Status.OPTIMAL if error <= tolerance else Status.INACCURATE
     return Solution(status, x, y, z, activity=activity)

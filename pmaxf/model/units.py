@@ -1,7 +1,7 @@
 """A problem's natural units: the typical size of each row's a·x, of each variable, and of a term of the objective.
 
 They follow any rescaling of the rows, columns or objective. The solver iterates in these units and its tolerances use
-them as floors, so no answer depends on the user's scaling.
+them as floors, so answers do not depend on the user's scaling, except that the checks hold huge rows to more digits.
 
 `equilibration` gives column scales that are right relative to each other. Here they are multiplied by one common
 factor, such that a typical row's terms are as large as its limit. Every problem here has explicit weights.

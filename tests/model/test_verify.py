@@ -55,3 +55,9 @@ def test_a_result_holds_plain_numbers(call):
     result = getattr(pmaxf, call)(pmaxf.Problem([[1.0], [-1.0]], [1, -3], c=[1], weight=2.0), **settings)
     assert (type(result.objective), type(result.n_violated)) == (float, int)
     assert type(result.lower_bound) in (float, type(None))
+
+
+def test_a_repair_is_verified_on_streamed_rows():
+    A, b = [[1.0], [-1.0], [1.0], [1.0]], [2.0, -1.0, 3.0, 0.0]
+    streamed = pmaxf.Problem.from_blocks(lambda k: {"A": A[2 * k : 2 * k + 2], "b": b[2 * k : 2 * k + 2]}, 2)
+    assert pmaxf.verify(streamed, pmaxf.repair(pmaxf.Problem(A, b)))

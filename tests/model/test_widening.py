@@ -108,3 +108,14 @@ def test_a_perfect_fit_is_judged_row_by_row(rows, slope, seconds, status):
     assert result.x[1] == pytest.approx(slope, rel=1e-6)
     if status:
         assert "duality gap" in failures(problem, result, result.x + np.array([0.01, 0]))
+
+
+def test_a_point_that_is_not_a_number_violates_every_row():
+    assert violated_rows(Problem([[1], [2]], [0, 1]), np.array([np.nan])).all()
+
+
+def test_a_loose_tolerance_does_not_pass_a_certificate_that_hides_along_nearly_dependent_columns():
+    """The first two rows cancel to six digits, and yet x = (1 + 1e6, −1e6) meets all three."""
+    problem = Problem([[1, 1], [-1, -1 - 1e-6], [1, 1]], [1, -0.95, -9])
+    claim = pmaxf.Result("solve", pmaxf.Status.INFEASIBLE, np.zeros(2), np.inf, 0, np.empty(0, int))
+    assert not pmaxf.verify(problem, replace(claim, certificate=np.array([1.0, 1, 0]), settings=pmaxf.Settings(1e-3)))

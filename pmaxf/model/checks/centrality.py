@@ -1,4 +1,4 @@
-"""The tests behind the answers of `center`, on the user's own data. Every function is collective.
+"""The tests behind the answers of `center`, on the user's own data. Those that take a problem are collective.
 
 `centre_errors` tests that the gradient of the log barrier vanishes (`optimal`), `flatness_proof` that the region has no
 interior (`no_interior`), and `widening` states the LP whose ray shows that it has no centre (`unbounded`).
@@ -11,13 +11,13 @@ import numpy as np
 from pmaxf.model.by_row import ByRow
 from pmaxf.model.checks.limits import ROW_ROUNDING
 from pmaxf.model.checks.optimality import tally
-from pmaxf.model.checks.proofs import Proof
+from pmaxf.model.checks.proofs import MOST_RESIDUAL, Proof
 from pmaxf.model.checks.stationarity import HIDDEN_ALLOWANCE, column_rounding, hidden_slope
 from pmaxf.model.checks.violation import EPSILON
 from pmaxf.model.problem import Problem
 from pmaxf.model.units import Units
 
-_FLAT_ALLOWANCE = 1e3  # a slack of a hundred tolerances still counts as tight
+_FLAT_ALLOWANCE = 100 / MOST_RESIDUAL  # so a slack of a hundred tolerances still counts as tight
 _LEAST_SHARE = 1e-10  # of the multipliers that must be on inequalities: less may be noise among dependent equalities
 
 

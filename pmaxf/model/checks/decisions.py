@@ -1,6 +1,7 @@
 """Restate a result of `tolerate` or `repair` as the answer to an ordinary LP, which `verify` then checks as any other.
 
-What the LP cannot express, the budgets and the count of relaxed rows, is checked here. All is collective.
+What the LP cannot express, the budgets and the count of relaxed rows, is checked here. So is each member of a list of
+conflicts. All is collective.
 """
 
 import dataclasses
@@ -15,6 +16,8 @@ from pmaxf.model.problem import Problem
 from pmaxf.model.result import Result, Status
 from pmaxf.model.units import natural_units
 
+_SUM_ROUNDING = 1e-9  # the share by which sums of the same weights, in another order, may differ
+
 
 class Restated(NamedTuple):
     problem: Problem
@@ -23,15 +26,26 @@ class Restated(NamedTuple):
     """Further checks: a name, a value, and the limit that it must not exceed."""
 
 
-def restate(problem: Problem, result: Result) -> Restated:
-    """The results of other calls come back as they are."""
+def restate(problem: Problem, result: Result, allowed: float) -> Restated:
+    """The results of other calls come back as they are. `allowed` is the relative error that `verify` accepts."""
     if result.task == "conflict" and "conflicts" in result.details:
-        return Restated(problem, result, _check_each_conflict(problem, result))
-    restatement = {"tolerate": _restate_tolerate, "repair": _restate_repair}.get(result.task)
-    return Restated(problem, result, []) if restatement is None else restatement(problem, result)
+        problem = problem.in_memory("Verifying a list of conflicts")
+        return Restated(problem, result, _check_each_conflict(problem, result, allowed))
+    if result.task == "repair":
+        return _restate_repair(problem.in_memory("Verifying a repair"), result, allowed)
+    return _restate_tolerate(problem, result) if result.task == "tolerate" else Restated(problem, result, [])
 
 
-def _check_each_conflict(problem: Problem, result: Result) -> list[tuple[str, float, float]]:
+def bound_figures(result: Result, weight: float, name: str) -> list[tuple[str, float, float]]:
+    """Compare a violated weight with the result's own lower bound, which is taken on trust."""
+    bound, rounding = result.lower_bound or 0.0, _SUM_ROUNDING * weight
+    figures = [(f"lower bound above the {name}", bound - weight, rounding)]
+    if result.status == Status.OPTIMAL:
+        figures.append((f"{name} above its lower bound", weight - bound, rounding))
+    return figures
+
+
+def _check_each_conflict(problem: Problem, result: Result, allowed: float) -> list[tuple[str, float, float]]:
     """The union's certificate is checked as any other. Each part must be one too, and the other rows must hold."""
     if result.status != Status.INFEASIBLE or result.certificate is None:
         return []
@@ -41,12 +55,12 @@ def _check_each_conflict(problem: Problem, result: Result) -> list[tuple[str, fl
         rows = np.intersect1d(result.violated, numbers) - problem.first_row
         part_units = dataclasses.replace(units, row=units.row[rows])
         proof = proofs.farkas_proof(strict.subset(rows), part_units, result.certificate[rows])
-        unproved += not proof.holds(2 * result.tolerance)
+        unproved += not proof.holds(allowed)
     rest = strict.replace(weight=np.where(result.certificate == 0, np.inf, 0.0))
     return [
         ("conflicts without a certificate", unproved, 0.0),
         ("rows in two conflicts, or in none", abs(sum(map(len, each)) - result.n_violated), 0.0),
-        ("violation of the other rows", optimality.tally(rest, units, result.x).primal_error, 2 * result.tolerance),
+        ("violation of the other rows", optimality.tally(rest, units, result.x).primal_error, allowed),
     ]
 
 
@@ -54,9 +68,9 @@ def _restate_tolerate(problem: Problem, result: Result) -> Restated:
     """The LP in which the rows that the result gives up have no weight, and all others must hold."""
     budgets = Budgets(problem, checked_share(result.details.get("share")))
     status, figures = result.status, []
-    proof = {Status.INFEASIBLE: "certificate", Status.OPTIMAL: "y"}.get(status, "")
+    evidence = {Status.INFEASIBLE: "certificate", Status.OPTIMAL: "y"}.get(status, "")
     if status == Status.OPTIMAL and not (problem.c.any() or problem.q.any()):
-        status, proof = Status.FEASIBLE, ""  # every feasible point is optimal
+        status, evidence = Status.FEASIBLE, ""  # every feasible point is optimal
 
     def given_up(block: Problem) -> np.ndarray:
         rows = result.on(block, "violated") & (status != Status.INFEASIBLE)
@@ -67,8 +81,8 @@ def _restate_tolerate(problem: Problem, result: Result) -> Restated:
     spent, leaning = np.zeros(len(budgets) + 1), 0
     for block in problem.blocks():
         spent += budgets.spent(block, given_up(block))
-        if proof and result.by_row(proof) is not None:
-            leaning += int(np.count_nonzero(result.on(block, proof)[budgets.is_affordable(block)]))
+        if evidence and result.by_row(evidence) is not None:
+            leaning += int(np.count_nonzero(result.on(block, evidence)[budgets.is_affordable(block)]))
     excess, leaning = budgets.excess(problem.team.sum(spent)), problem.team.sum(leaning)
     if status.is_answer:
         figures.append(("shares violated beyond the budgets", excess, 0.0))
@@ -76,13 +90,13 @@ def _restate_tolerate(problem: Problem, result: Result) -> Restated:
         figures.append(("budgets met, though said not to be", float(excess == 0), 0.0))
         status = Status.FEASIBLE
     # A proof that leans on rows that could be given up needs MaxF's lower bound beside it.
-    if proof and not (status == Status.INFEASIBLE and (result.lower_bound or 0.0) > 0):
+    if evidence and not (status == Status.INFEASIBLE and (result.lower_bound or 0.0) > 0):
         figures.append(("rows in the proof that a budget could give up", leaning, 0.0))
     lp = problem.map_blocks(lambda block: block.replace(weight=np.where(given_up(block), 0.0, np.inf)))
     return Restated(lp, result.restated(task="solve", status=status), figures)
 
 
-def _restate_repair(problem: Problem, result: Result) -> Restated:
+def _restate_repair(problem: Problem, result: Result, allowed: float) -> Restated:
     """The elastic LP in which only the relaxed rows may give way."""
     x, team = result.x, problem.team
     stated = with_hard_groups(problem, result.details.get("hard", ())).without_objective(1.0)
@@ -105,12 +119,9 @@ def _restate_repair(problem: Problem, result: Result) -> Restated:
     if result.status == Status.INFEASIBLE:
         return Restated(stated, result.restated(task="elastic", **listing), figures)
 
-    weight, bound = team.sum(float(stated.weights(1.0)[is_relaxed].sum())), result.lower_bound or 0.0
     costs = np.r_[problem.offset, x * (problem.c + problem.q * x / 2)]
-    figures.append(("error in the cost", abs(result.objective - costs.sum()), result.tolerance * np.abs(costs).sum()))
-    figures.append(("lower bound above the relaxed weight", bound - weight, 1e-9 * weight))
-    if result.status == Status.OPTIMAL:
-        figures.append(("relaxed weight above its lower bound", weight - bound, 1e-9 * weight))
+    figures.append(("error in the cost", abs(result.objective - costs.sum()), allowed * np.abs(costs).sum()))
+    figures += bound_figures(result, team.sum(float(stated.weights(1.0)[is_relaxed].sum())), "relaxed weight")
     lp = only_relaxing(stated, is_relaxed)
     total = optimality.objective_at(lp, x, lp.rows.dot(x))
     status = Status.OPTIMAL if result.status.is_answer else result.status  # any answer claims the least relaxation

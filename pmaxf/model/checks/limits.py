@@ -2,7 +2,12 @@
 
 A row with limit t, activity v and dual y adds (cost of its violation) − y·(t − v) to the duality gap. That is zero
 exactly when complementary slackness holds. Summing these parts, rather than subtracting the dual objective from the
-primal one, keeps large constants out of the gap. A bound is treated as a hard row.
+primal one, keeps large constants out of the gap. A bound is treated as a hard row, and a violated hard
+row counts by its magnitude, so that no part cancels another.
+
+Rounding enters in two ways. A limit that x meets to within the rounding of a·x adds to `doubt` and not to `gap`; the
+rounding error judges that, less the doubt that any x would have (`data_size`). A soft row that misses by more than
+that, but only in the last digits of its limit, adds to `gap`, from which `tight_size` takes those digits off again.
 """
 
 from typing import NamedTuple
@@ -51,7 +56,8 @@ class LimitSums(NamedTuple):
 def slack_quantile(counts: np.ndarray, share: float) -> float:
     """The slack, in units, that this share of the limits exceed; 1 if there are none.
 
-    `counts[k]` is the number of limits whose slack is about 2⁻ᵏ units.
+    `counts[k]` is the number of limits whose slack is tiny, and about 2⁻ᵏ units. `counts[0]` holds all the others:
+    those with an ordinary slack, and those that are tight to within rounding.
     """
     return 0.5 ** int(np.searchsorted(np.cumsum(counts), share * counts.sum()))
 

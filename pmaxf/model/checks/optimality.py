@@ -178,14 +178,16 @@ class Tally:
         doubt = self.doubt - _DATA_ROUNDING * (self._rows.data_size + self._bounds.data_size)
         size = max(scale, abs(self.objective - problem.offset), least_cost)
         is_perfect_fit = not (problem.c.any() or problem.q.any()) and self._rows.cost <= 2 * self.doubt
+        allowed = _MOST_DOUBT * size  # for each tolerance
         if is_perfect_fit:  # no point can do better, so each row may be in doubt by one tolerance, as a hard row may
-            size = max(size, least_cost * problem.m / _MOST_DOUBT)
-        return max(doubt, 0.0) / _MOST_DOUBT / size
+            allowed = max(allowed, least_cost * problem.m)
+        return max(doubt, 0.0) / allowed
 
     def _objective_scale(self) -> float:
         """The size of the objective, less the constants that an offset, an outlier or a distant origin add.
 
-        For that, each violation and each variable counts only up to some number of units.
+        For that, each violation and each variable counts only up to some number of units. With a distant origin that is
+        one zoomed unit, which is already a hundred typical slacks.
         """
         problem, rows, magnitudes = self._problem, self._rows, np.abs(self._x)
         far_row, far_column = (FAR_ROW, FAR_COLUMN) if self.zoom == 1 else (self.zoom, self.zoom)
@@ -198,8 +200,8 @@ class Tally:
     def _find_zoom(self, inactive_rows: np.ndarray, all_rows: np.ndarray, inactive_bounds: np.ndarray) -> float:
         """From three histograms of slacks. A tiny typical slack is the sign of a distant origin, and gives its scale.
 
-        Tight limits have tiny slacks too, so they must not count. The limits that count are those that the duals mark
-        as inactive, and the slackest quarter of all rows if those are too many to be all tight.
+        At an interior point tight limits have tiny slacks too. So this takes the median of the limits that the duals
+        mark as inactive, and the upper quartile of all rows if those are too many to be all tight.
         """
         slack = min(limits.slack_quantile(inactive_rows, 0.5), limits.slack_quantile(inactive_bounds, 0.5))
         if all_rows.sum() > _OVERDETERMINED * self._problem.n + 2:

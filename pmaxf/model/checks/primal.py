@@ -58,7 +58,8 @@ def is_within_bounds(problem: Problem, x: np.ndarray) -> bool:
 def primal_error(problem: Problem, units: Units, x: np.ndarray, activity: np.ndarray) -> float:
     """The worst error of a hard row, for rows in memory; infinite if a bound is broken. Collective.
 
-    Only the rows that are violated or nearly so are read again, so this is much cheaper than `optimality.tally`.
+    This reads only the rows that are violated or nearly so, and suits a choice of starting point. An answer needs
+    `Tally.primal_error`, which is stricter on huge rows and at a distant origin.
     """
     if not is_within_bounds(problem, x):
         return np.inf

@@ -35,7 +35,7 @@ class Proof(NamedTuple):
     residual: float
     """What the certificate fails to cancel, relative to that contradiction or descent."""
     miss: float = np.inf
-    """For a contradiction: every point misses some row by at least this much, in the row's own units."""
+    """For a contradiction: every point misses some row by at least this much, in the user's scale."""
 
     def is_faint(self, tolerance: float) -> bool:
         """Whether the contradiction could be noise in the data's last digits, which a tolerance is meant to bridge."""
@@ -67,12 +67,12 @@ def farkas_proof(problem: Problem, units: Units, y: ByRow) -> Proof:
     residual = np.inf if np.any(uncancelled > _OWN_RESIDUAL * terms) else uncancelled @ units.column
     proof = _proof(value, size + np.abs(bound_terms).sum(), residual)
     proof = problem.team.broadcast(proof._replace(miss=float(value / (total or 1.0))))
-    if proof.residual <= _OWN_RESIDUAL:
-        noise = column_rounding(problem) * terms
-        # x can move far along nearly dependent columns, so the residual must be small in those directions too.
-        hidden = hidden_slope(problem, units, combined + z, value / units.column, noise, z == 0)
-        proof = proof if problem.team.broadcast(hidden <= _OWN_RESIDUAL) else Proof(proof.margin, hidden)
-    return proof
+    if not proof.residual < 1:  # no tolerance accepts this
+        return proof
+    # x can move far along nearly dependent columns, so the residual must be small in those directions too.
+    noise = column_rounding(problem) * terms
+    hidden = problem.team.broadcast(hidden_slope(problem, units, combined + z, value / units.column, noise, z == 0))
+    return proof if hidden <= _OWN_RESIDUAL else proof._replace(residual=max(hidden, proof.residual))
 
 
 def ray_residual(problem: Problem, ray: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -103,15 +103,15 @@ def ray_proof(problem: Problem, units: Units, ray: np.ndarray) -> Proof:
 
 
 def _farkas_sums(problem: Problem, y: ByRow) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Aᵀy, |A|ᵀ|y|, and the sums of y·b, |y·b| and |y|. A multiplier on a soft row makes the first −∞."""
+    """Aᵀy, |A|ᵀ|y|, and the sums of y·b, |y·b| and |y|. A multiplier on a soft row makes y·b −∞."""
     products, sums = np.zeros((2, problem.n)), np.zeros(3)
     for block in problem.blocks():
         part = block.part_of(y)
         products += block.rows.combine_locally(part), block.rows.combine_locally(np.abs(part), absolute=True)
         used = np.flatnonzero(part)
-        terms = part[used] * np.where(part[used] > 0, block.b[used], block.b_upper[used])
-        terms[np.isfinite(block.weights(np.inf)[used])] = -np.inf
-        sums += terms.sum(), np.abs(terms).sum(), np.abs(part[used]).sum()
+        of_limits = part[used] * np.where(part[used] > 0, block.b[used], block.b_upper[used])
+        of_limits[np.isfinite(block.weights(np.inf)[used])] = -np.inf
+        sums += of_limits.sum(), np.abs(of_limits).sum(), np.abs(part[used]).sum()
     combined, terms = problem.team.sum(products)
     return combined, terms, problem.team.sum(sums)
 

@@ -1,4 +1,7 @@
-"""`verify`: recompute what a result claims from the problem's own data, without the solver."""
+"""`verify`: recompute what a result claims from the problem's own data, without the solver.
+
+Two things are not tested: MaxF's lower bound, which only a search can give, and whether a contradiction is faint.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,10 +19,10 @@ from pmaxf.parallel.threads import core_share, use_threads
 _LOOSEST_TOLERANCE = 1e-2  # a result that states a looser one is still held to this
 # Natural units come from a sample that depends on how the rows are split, so they can differ a little from the run's.
 _UNIT_ALLOWANCE = 2.0
-# A point that was not finished on its active set, as in any result of release 0.1.0, may leave this many tolerances in
-# its tight soft rows and its gap.
+# The gap and the rows that are not listed as violated get this much more again. A point that was not finished on its
+# active set needs that, as any result of release 0.1.0 does, and a result does not say whether it was.
 _INTERIOR_ALLOWANCE = 20.0
-_WEIGHT_ROUNDING = 1e-9  # the share by which sums of the same weights, in another order, may differ
+_DOUBTS = 4  # two computations of the objective may differ by so many times its typical rounding error
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,8 @@ def verify(problem: Problem, result: Result) -> Verdict:
     with problem.team.together():
         _check_shapes(problem, result)
     with use_threads(core_share(problem.team)), np.errstate(all="ignore"):
-        problem, result, figures = decisions.restate(problem, result)
+        allowed = _UNIT_ALLOWANCE * min(result.tolerance, _LOOSEST_TOLERANCE)
+        problem, result, figures = decisions.restate(problem, result, allowed)
         checks = [*_audit(problem, result), *(Check(*figure) for figure in figures)]
     return problem.team.broadcast(Verdict(tuple(Check(c.name, float(c.value), float(c.limit)) for c in checks)))
 
@@ -157,13 +161,10 @@ class _Audit:
         if result.status == Status.INFEASIBLE:
             return
         yield self._objective(weight, 0.0)
-        bound = result.lower_bound or 0.0
-        yield Check("lower bound above the objective", bound - weight, _WEIGHT_ROUNDING * weight)
-        if result.status == Status.OPTIMAL:
-            yield Check("objective above its lower bound", weight - bound, _WEIGHT_ROUNDING * weight)
+        yield from (Check(*figure) for figure in decisions.bound_figures(result, weight, "objective"))
 
     def _optimum(self) -> Iterator[Check]:
-        yield self._objective(self.tally.objective, self.units.least_cost, 4 * self.tally.doubt)
+        yield self._objective(self.tally.objective, self.units.least_cost, _DOUBTS * self.tally.doubt)
         if self.result.status != Status.OPTIMAL:
             return
         if not self.has_duals:

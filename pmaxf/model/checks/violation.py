@@ -11,7 +11,9 @@ from pmaxf.rows.compensated import exact_residual
 
 EPSILON = float(np.finfo(np.float64).eps)
 RELATIVE_TO_LIMIT = 1e-9  # the share of its limit by which an inequality may miss
-MOST_TOLERANCES = 100.0  # caps that share, in tolerances, so that a huge limit (a shifted origin) excuses no real miss
+# That part is at most this many times the tolerance, in the user's scale, so that a huge limit (a shifted origin)
+# excuses no real miss.
+MOST_TOLERANCES = 100.0
 # An equality may miss by the tolerance times its limit and its terms, since the last digits of both b and a may be
 # noise. The terms count only up to this many times the limit. Beyond that, a larger x adds only its rounding.
 _MOST_TERMS = 100.0
@@ -31,8 +33,8 @@ def violated_rows(
     rows = problem.rows
     activity = rows.dot(x) if activity is None else activity
     missing = shortfall(problem, activity)
-    violated = missing > 0
-    # |a|·|x| ≤ influence·reach, so only rows that are very near their limit need another look at A.
+    violated = ~(missing <= 0)  # NaN counts as violated
+    # `influence` times `reach` bounds |a|·|x|, so only rows that are very near their limit need another look at A.
     reach = float(np.max(rows.column_norms * np.abs(x)))
     loosest = max(tolerance, RELATIVE_TO_LIMIT, max(rows.n, _ROUNDINGS) * EPSILON)
     close = np.flatnonzero(np.abs(missing, out=missing) <= 4 * loosest * reach * rows.influence)
@@ -57,9 +59,9 @@ def allowance(limit: np.ndarray, terms: np.ndarray, is_equality: np.ndarray, n: 
     There is no absolute floor, which would pass x = 0 whenever b is tiny.
     """
     of_equality = tolerance * (limit + np.minimum(terms, _MOST_TERMS * limit))
-    share = np.minimum(np.where(is_equality, of_equality, RELATIVE_TO_LIMIT * limit), MOST_TOLERANCES * tolerance)
+    of_limit = np.minimum(np.where(is_equality, of_equality, RELATIVE_TO_LIMIT * limit), MOST_TOLERANCES * tolerance)
     rounding = EPSILON * (n * terms + _ROUNDINGS * np.where(is_equality, terms, limit))
-    return share + np.minimum(rounding, _MOST_ROUNDING * np.maximum(limit, 1.0))
+    return of_limit + np.minimum(rounding, _MOST_ROUNDING * np.maximum(limit, 1.0))
 
 
 def violated_weight(problem: Problem, violated: np.ndarray) -> float:
