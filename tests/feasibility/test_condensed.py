@@ -57,3 +57,12 @@ def test_the_rows_of_rare_columns_are_satisfied(monkeypatch):
     y, A = np.r_[y, levels], block_diag(A, np.eye(4))
     result = pmaxf.maxf(pmaxf.Problem(A, y - WIDTH, b_upper=y + WIDTH))
     assert result.n_violated <= 18_000 and result.x[3:] == pytest.approx(levels, abs=WIDTH)
+
+
+@pytest.mark.parametrize("weight", [1e-30, 1.0, 1e30])
+@pytest.mark.parametrize("power", [0.0, 2.0])
+def test_every_draw_has_its_size_and_the_few_violated_rows(weight, power):
+    b = np.where(np.arange(100_000) % 1000 == 0, 50.0, -np.random.default_rng(0).random(100_000))
+    problem = pmaxf.Problem(np.ones((len(b), 1)), b, weight=weight)
+    drawn = condensing.Condenser(problem, 1e-8).draw(np.zeros(1), power, size=5000, seed=1)
+    assert 4000 < drawn.plain.m < 6000 and np.sum(drawn.plain.b == 50) == drawn.count.rows == 100

@@ -34,12 +34,14 @@ _EVEN, _BROAD, _NARROW = 0.0, 1.5, 2.0
 _SMOOTHING_WIDTH = 0.15  # the first width of the smoothed count in the opening's later rounds; see `moves.smoothing`
 _MOST_OPENING_WORK = 5 * SECOND  # of the search on the even draw
 _ROUND_WORK = 0.25 * SECOND  # of the search in a closing round, which also gets as much work as its pass took
+_MOST_ROUND_WORK = 3 * SECOND  # where few rows are violated; it also limits the search for a lower bound
 _LEAST_DESCENT_GAIN = 1e-4  # of the violated weight; after a smaller gain, the next descent finds almost nothing
 # These four keep a call within 30 passes.
 _BROAD_ROUNDS = 3
 _MOST_FURTHER_DESCENTS = 3
-_MOST_CLOSING_ROUNDS = 3  # unless there is a time limit to use up
-_MOST_CENTRINGS = 3
+_MOST_CLOSING_ROUNDS = 4  # unless there is a time limit to use up
+_MOST_CENTRINGS = 3  # of one point
+_MOST_PAPER_ROUNDS = 3  # of `method="paper"`, each a centring
 # The search leaves the centring the time of a few rounds, each a pass and a second, but at most a third of the time.
 _SEARCH_SHARE = 2 / 3
 _ROUNDS_TO_CENTRE = 3
@@ -57,26 +59,34 @@ def _descent(portfolio: Portfolio) -> Work:
     return portfolio.descend(_SMOOTHING_WIDTH)
 
 
+def _bounding(portfolio: Portfolio) -> Work:
+    return limited(portfolio.bound(), _MOST_ROUND_WORK)
+
+
 def _closing(work: float, portfolio: Portfolio) -> Work:
-    return limited(portfolio.rest(portfolio.best.x), work)
+    """Where few rows are violated each is worth more work, and the portfolio then asks for more than `work`."""
+    wanted = min(portfolio.least_work(), _MOST_ROUND_WORK)
+    return limited(portfolio.rest(portfolio.best.x), max(work, wanted))
 
 
 class CondensedSearch:
     """It plays the part of `Search`, with the same `sample` and `improve`. Every method is collective.
 
-    Between two looks at the clock it makes at most two passes, the last count included, as `Run` expects.
+    A point that a search finds is only *proposed*. The next pass counts it, and makes it `x` if it is no worse. Both
+    `improve` and `centre_and_gain` end with nothing uncounted. Between two looks at the clock there are at most two
+    passes, the last count included, as `Run` expects.
     """
 
     def __init__(self, problem: Problem, run: Run, x: np.ndarray) -> None:
         self.problem, self.run = problem, run
-        self.x = x
+        self.x = self._origin = x
         self.count = Count(np.inf, 0, 0)
         """The best point that has been counted, once there is one, and its count."""
         self._uncounted: list[np.ndarray] = []
         """The points that wait for the next pass."""
         self._condenser = Condenser(problem, run.settings.tolerance)
         self._searches = int(run.state.get("rounds", 0))
-        """How many have been made, here or before a checkpoint. Each has its own seed, and so has each draw."""
+        """How many have been made, here or before a checkpoint. It seeds the next search, and the draws before it."""
         self._last_draw: Condensed | None = None
         self._pass_seconds = 0.0
 
@@ -93,8 +103,9 @@ class CondensedSearch:
 
     def improve(self, origin: np.ndarray, bound: float) -> tuple[np.ndarray, float]:
         """The centred best point and the lower bound, from the elastic optimum or the user's start."""
+        self._origin = origin
         self._propose(origin)
-        is_opened = "rounds" in self.run.state
+        is_opened = "rounds" in self.run.state  # a checkpoint has this entry once the opening is over
         self._condense_at_best(_NARROW if is_opened else _EVEN)
         if not is_at_most(self.count.weight, bound):
             with time_share(self.run, _SEARCH_SHARE, needed_after=_ROUNDS_TO_CENTRE * (self._pass_seconds + 1.0)):
@@ -109,8 +120,9 @@ class CondensedSearch:
 
     def centre_and_gain(self, origin: np.ndarray) -> np.ndarray:
         """The paper's method, with each centre found on a condensed problem."""
+        self._origin = origin
         self._propose(origin)
-        for _ in range(_MOST_CLOSING_ROUNDS):
+        for _ in range(_MOST_PAPER_ROUNDS):
             self._condense_at_best(_NARROW)
             before = self.count.weight
             self._centre()
@@ -146,7 +158,7 @@ class CondensedSearch:
         """Conflicts among some of the rows are conflicts of the whole."""
         search = Search(self._drawn.plain, self.run, self.x)
         with self.run.quietly():
-            search.make(Portfolio.bound)
+            search.make(_bounding)
         if self.run.should_stop():
             return search.best.bound
         return max(search.best.bound, hopeless_weight(self.problem, self.run.settings.tolerance))
@@ -194,7 +206,10 @@ class CondensedSearch:
         return search.best.x
 
     def _condense_at_best(self, power: float) -> bool:
-        """Count the proposals, and have a draw around the best point. If the run is to stop, it only returns False."""
+        """Count the proposals, and have a draw around the best point. If the run is to stop, it only returns False.
+
+        That takes no pass if the last draw still serves, one if a lone proposal proves best, and otherwise two.
+        """
         if self.run.should_stop():
             return False
         if len(self._uncounted) == 1:  # it is usually the best, and then one pass does both
@@ -235,7 +250,8 @@ class CondensedSearch:
                 self._keep_if_best(x, count)
 
     def _keep_if_best(self, x: np.ndarray, count: Count) -> None:
-        if count.weight <= self.count.weight:
+        """Of the points that violate a hard row, only the origin is kept, since an LP has put it nearly inside them."""
+        if count.weight <= self.count.weight and (count.weight < np.inf or x is self._origin):
             self.x, self.count = x, count
             if count.weight < np.inf:
                 self.run.record("search", x, objective=count.weight, n_violated=count.rows)

@@ -27,6 +27,7 @@ _ROW_ENTRIES = 12  # the vectors of one row cost about as much as this many entr
 _PILOT_ROWS = 50_000
 _VIOLATED_SHARE = 0.25  # of a condensed problem: the most that goes to taking all the violated rows
 _RARE_SHARE = 0.1  # and the most that goes to taking all the rows of rare columns
+_TOUCHING_SCORE = 1e9  # in an even draw, beside the 1 of other rows
 _CERTAIN = 1e12  # a rate of drawing that takes every row
 
 
@@ -58,6 +59,10 @@ class Condenser:
         self._units = natural_units(problem)
         self.pilot = problem.sample(_PILOT_ROWS)[0]
         """An even sample, from which the rates of each draw are set before its pass."""
+        weight = self.pilot.weights(1.0)
+        total, count = problem.team.sum(np.array([weight.sum(where=weight < np.inf), np.sum(weight < np.inf)]))
+        self._mean_weight = total / count if total > 0 else 1.0
+        """Scores are float32, and so need weights near one."""
 
     def draw(
         self, x: np.ndarray, power: float, size: float, seed: int, rejected: Sequence[np.ndarray] = ()
@@ -84,7 +89,9 @@ class Condenser:
             for point in rejected:
                 touching |= violated_rows(block, point, tolerance) & ~violated
             scores = nearness(block, activity, unit, touching, power)
-            np.multiply(scores, block.weights(1.0), out=scores, where=~is_hard, casting="same_kind")
+            if power == 0:  # which would score all rows alike
+                scores[touching] = _TOUCHING_SCORE
+            np.multiply(scores, block.weights(1.0) / self._mean_weight, out=scores, where=~is_hard, casting="same_kind")
             return scores, violated
 
         scores, _ = scores_and_violated(pilot, self._units.of_any_rows(pilot))

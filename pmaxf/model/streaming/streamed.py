@@ -184,8 +184,8 @@ class StreamedProblem(Problem):
     def replace(self, **vectors: Any) -> Problem:
         """As for rows in memory, but each row vector must be one number."""
         by_row = {name: float(vectors.pop(name)) for name in ROW_DEFAULTS if name in vectors}
-        changed = self._changed(lambda block: block.replace(**by_row)) if by_row else self
-        changed = Problem.replace(changed, **vectors)
+        with_rows_changed = self._changed(lambda block: block.replace(**by_row)) if by_row else self
+        changed = Problem.replace(with_rows_changed, **vectors)
         changed.given |= set(by_row)
         return changed
 
