@@ -4,7 +4,7 @@ import re
 import numpy as np
 
 from pmaxf.bio.topology.algorithms import forward_backward, viterbi
-from pmaxf.bio.topology.field import TopologyField
+from pmaxf.bio.topology.field import IN_MEMBRANE, TopologyField, best_regions
 from pmaxf.bio.topology.grammar import AUTOMATON, Region
 
 
@@ -40,3 +40,11 @@ def test_any_opinions_give_a_topology_that_a_protein_can_have():
         ending = {"M": "O" if letters.rstrip("M").endswith("I") else "I"}.get(letters[-1], "")
         assert re.fullmatch(f"{helical}|{barrel}", letters + ending), letters
         np.testing.assert_allclose(probabilities.sum(axis=1), 1)
+
+
+def test_doubt_about_the_side_puts_no_helix_into_a_soluble_protein():
+    probabilities = np.repeat([[0.3, 0.6, 0, 0.1, 0], [0.6, 0.3, 0, 0.1, 0]], 100, axis=0)
+    assert not IN_MEMBRANE[best_regions(probabilities)].any()
+    probabilities[90:110] = [0.2, 0.2, 0, 0.6, 0]
+    regions = [region for region, _ in itertools.groupby(best_regions(probabilities))]
+    assert regions == [Region.OUTSIDE, Region.HELIX, Region.INSIDE]

@@ -26,6 +26,7 @@ _SPELLINGS = {  # N says only that a residue is not in the membrane
     Region.STRAND: "B",
 }
 _CROSSING_TO_THE_SAME_SIDE = re.compile("[IP1][MHB]+[IP1]|[O2][MHB]+[O2]")
+_IS_SAME_STATE = IN_MEMBRANE[:, None] == IN_MEMBRANE  # regions × regions: both in the membrane, or both not
 _ZONE_IS_IN = np.eye(len(Region))[AUTOMATON.regions]  # zones × regions
 
 # A path that departs from the labels keeps this much of its weight for each wrong residue. The ends of a helix are
@@ -83,17 +84,13 @@ class TopologyField:
         return field
 
     def predict(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For one protein, each residue's region and the probabilities of all regions.
-
-        The regions are those of the grammatical path with the most residues expected to be right.
-        """
+        """For one protein, each residue's region and the probabilities of all regions."""
         probabilities = self._posterior(self._factors(features), counts_edges=False)[0] @ _ZONE_IS_IN
-        sources, targets, zones, may_end, regions = AUTOMATON
-        return viterbi(probabilities, sources, targets, regions[zones], may_end), probabilities
+        return best_regions(probabilities), probabilities
 
     def _gradient(self, features: np.ndarray, allowed: np.ndarray) -> np.ndarray:
         """Of the log-likelihood: what the paths that agree with the labels use, less what all paths use."""
-        is_same_state = allowed @ (IN_MEMBRANE[:, None] == IN_MEMBRANE)
+        is_same_state = allowed @ _IS_SAME_STATE
         agreement = np.where(allowed, 1.0, np.where(is_same_state, _WRONG_SIDE, _WRONG_STATE))
         factors = self._factors(features)
         zones, edges = self._posterior(factors)
@@ -108,6 +105,19 @@ class TopologyField:
     def _posterior(self, factors: np.ndarray, counts_edges: bool = True) -> tuple[np.ndarray, np.ndarray]:
         sources, targets, zones, may_end, _ = AUTOMATON
         return forward_backward(factors, np.exp(self.edge_weights), sources, targets, zones, may_end, counts_edges)
+
+
+def best_regions(probabilities: np.ndarray) -> np.ndarray:
+    """The grammatical path with the most residues expected to be right, given each one's probabilities of the regions.
+
+    Counting a wrong side as wrong helps to get the number of helices right. But in a soluble protein whose side is in
+    doubt it would put in a short helix only to change sides. So whether there is any crossing is decided without them.
+    """
+    sources, targets, zones, may_end, regions = AUTOMATON
+    without_sides = viterbi(probabilities @ _IS_SAME_STATE, sources, targets, regions[zones], may_end)
+    if not IN_MEMBRANE[without_sides].any():
+        return without_sides
+    return viterbi(probabilities, sources, targets, regions[zones], may_end)
 
 
 def _batches(n_proteins: int, seed: int) -> np.ndarray:
