@@ -11,7 +11,7 @@ from sklearn.datasets import load_svmlight_files, make_classification
 from sklearn.preprocessing import StandardScaler, normalize
 
 import pmaxf
-from benchmarks.harness import heading, row, shared_folder, timed, use_one_core
+from benchmarks.harness import cpu_timed, heading, row, shared_folder, use_one_core
 from pmaxf.bio.splice.string_kernels import WeightedDegree
 from pmaxf.bio.splice.windows import encode_windows
 from tests.learn.svm.oracle import blobs, kernel_of, objectives
@@ -65,11 +65,11 @@ def splice_words():
 
 
 def measure(estimator, X, y, unseen):
-    """The fitted model, its predictions, and the seconds to fit and to predict."""
+    """The fitted model, its predictions, and the CPU seconds to fit and to predict."""
     repeats = 30 if len(y) < 1000 else 3
     with warnings.catch_warnings(action="ignore"):
-        fit_seconds, model = timed(lambda: estimator.fit(X, y), repeats)
-    predict_seconds, predictions = timed(lambda: model.predict(unseen), repeats)
+        fit_seconds, model = cpu_timed(lambda: estimator.fit(X, y), repeats)
+    predict_seconds, predictions = cpu_timed(lambda: model.predict(unseen), repeats)
     return model, predictions, fit_seconds, predict_seconds
 
 

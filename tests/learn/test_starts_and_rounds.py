@@ -48,8 +48,14 @@ def test_a_round_on_many_points_must_win_one_more_for_each_unknown(monkeypatch):
     assert MaxFClassifier().fit(X, y).stage_names()[0] == "MaxF rounds"
 
 
+def test_no_hard_margin_is_tried_where_the_misses_run_deep(monkeypatch):
+    monkeypatch.setattr(fitting.Fitter, "minimise", None)
+    assert MaxFClassifier().fit(*(points := blobs(5000, distance=3.5))).score(*points) > 0.99
+
+
 def test_the_points_near_the_boundary_alone_show_that_there_is_no_hard_margin(monkeypatch):
     rows, minimise = [], fitting.Fitter.minimise
+    monkeypatch.setattr(fitting, "_MOST_DEEP", 1.0)
     monkeypatch.setattr(
         fitting.Fitter, "minimise", lambda own, problem: rows.append(problem.m) or minimise(own, problem)
     )

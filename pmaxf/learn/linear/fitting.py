@@ -46,6 +46,7 @@ _SAMPLE_POINTS_PER_UNKNOWN = 20  # a large model gets more,
 _FEWEST_SAMPLED, _MOST_SAMPLED = 200, 200_000  # as far as the root can copy them, and within these limits
 
 _MOST_MISSES = 0.03  # the share of the points kept that may be called wrongly, for a hard margin to be tried
+_MOST_DEEP = 0.1  # the share of those misses that may be half way to being set aside; an overlap gives about a third
 _HARD = 1e8  # C is multiplied by this for a hard margin
 
 
@@ -117,11 +118,13 @@ class Fitter:
         """
         margins, team = self.margins(x), self.data.team
         kept = (margins > set_aside_below) & (self.data.weight > 0)
-        count, misses = team.sum(np.array([kept.sum(), (kept & (margins <= 0)).sum()]))
-        if count < POINTS_PER_UNKNOWN * self.form.n or not 0 < misses < _MOST_MISSES * count:
+        is_missed, is_deep = kept & (margins <= 0), kept & (margins <= set_aside_below / 2)
+        count, misses, deep = team.sum(np.array([kept.sum(), is_missed.sum(), is_deep.sum()]))
+        may_be_separable = 0 < misses < _MOST_MISSES * count and deep <= _MOST_DEEP * misses
+        if count < POINTS_PER_UNKNOWN * self.form.n or not may_be_separable:
             return None
         near_boundary = kept & (margins < -set_aside_below / 2)
-        for points in (near_boundary, kept):  # most sets overlap, which the first, small problem shows
+        for points in (near_boundary, kept):  # the first, small problem shows most overlaps
             problem = self.build(self.form, self.data.take(np.flatnonzero(points)))
             hard = self.minimise(self.penalty.added_to(problem, _HARD * self.C)).x
             if team.any((points & (self.margins(hard) <= 0)).any()):

@@ -12,8 +12,6 @@ as many sweeps.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -101,71 +99,55 @@ class _Descent:
         running = np.zeros(X.shape[1] + sweeps.RUNNING_EXTRAS)
         return _Descent(X, state, running, penalty, np.random.default_rng([seed, team.rank]), team)
 
-    def sweep_until(self, active: np.ndarray, target: float, most: int, drop_below: float = np.inf) -> tuple[int, int]:
-        """Sweep up to `most` times, until the active rows' violation is `target`. Returns the sweeps and rows visited.
-
-        `drop_below` is that of `sweeps.sweep`, for the first sweep. Later ones use half of the last steepest slope.
-        """
-        team, running = self.team, self.running
-        taken, visits, n_active = 0, 0, team.sum(len(active))
-        while taken < most:
-            running[sweeps.STEEPEST] = 0.0
-            if team.size == 1:
-                active = self._sweep(active, drop_below)
-            elif (n_batches := self._batches(active)) > 1:
-                active = self._sweep_in_batches(active, n_batches, drop_below)
-            else:
-                more_taken, more_visits = self._finish_on_root(active, target, most - taken, drop_below)
-                return taken + more_taken, visits + more_visits
-            running[sweeps.OFFSET] += self.penalty * running[sweeps.BETA_SUM]  # the multiplier's step
+    def sweep_until(self, active: np.ndarray, target: float, most: int) -> tuple[int, int]:
+        """Sweep up to `most` times, until the violation is `target`. Returns the sweeps and the rows visited."""
+        if self.team.size == 1:
+            return self._sweep_here(active, np.inf, target, most)[:2]
+        taken, visits, drop_below = 0, 0, np.inf
+        while (n_batches := self._batches(active)) > 1:
+            self.running[sweeps.STEEPEST] = 0.0
+            still_active = []
+            for batch in np.array_split(self.random.permutation(active), n_batches):
+                _, batch_visits, kept = self._sweep_on_root(np.sort(batch), drop_below, target, _SWEEPS_PER_LOAN)
+                visits += batch_visits
+                still_active.append(kept)
+            self.team.broadcast_into(self.running)
+            active, steepest = np.concatenate(still_active), self.running[sweeps.STEEPEST]
             taken += 1
-            visits += n_active
-            n_active, steepest = team.sum(len(active)), running[sweeps.STEEPEST]
-            if max(2 * steepest, abs(running[sweeps.BETA_SUM]) * self.penalty) <= target or n_active == 0:
-                break
+            if taken == most or 2 * steepest <= target:
+                return taken, visits
             drop_below = steepest / 2
-        return taken, visits
-
-    @property
-    def all_rows(self) -> np.ndarray:
-        return np.arange(len(self.state))
-
-    def _sweep(self, active: np.ndarray, drop_below: float) -> np.ndarray:
-        """One sweep on this rank alone. Returns the rows that stay active."""
-        X, seed = self.X, self.random.bit_generator.random_raw() >> 1
-        kept = sweeps.sweep(
-            X.data, X.indices, X.indptr, self.state, active, self.running, self.penalty, drop_below, seed
-        )
-        return active[:kept]
-
-    def _sweep_in_batches(self, active: np.ndarray, n_batches: int, drop_below: float) -> np.ndarray:
-        for batch in np.array_split(self.random.permutation(active), n_batches):
-            with self._lent(np.sort(batch)) as copy:
-                rows = copy.all_rows
-                for _ in range(_SWEEPS_PER_LOAN if self.team.is_root else 0):
-                    rows = copy._sweep(rows, drop_below)
+        more_taken, more_visits, _ = self._sweep_on_root(active, drop_below, target, most - taken)
         self.team.broadcast_into(self.running)
-        return active[self.state[active, sweeps.IS_ACTIVE] > 0]
-
-    def _finish_on_root(self, active: np.ndarray, target: float, most: int, drop_below: float) -> tuple[int, int]:
-        """`sweep_until` for rows that make one batch, which the root keeps from one sweep to the next."""
-        with self._lent(active) as copy:
-            counts = self.team.on_root(lambda: copy.sweep_until(copy.all_rows, target, most, drop_below))
-        self.team.broadcast_into(self.running)
-        return counts
+        return taken + more_taken, visits + more_visits
 
     def _batches(self, active: np.ndarray) -> int:
         """How many batches the active rows of all ranks make."""
         team, indptr = self.team, self.X.indptr
         capacity = max(_BATCH_ENTRIES, team.sum(self.X.nnz) / team.size / 2)
-        return max(1, math.ceil(team.sum(int((indptr[active + 1] - indptr[active]).sum())) / capacity))
+        return math.ceil(team.sum(int((indptr[active + 1] - indptr[active]).sum())) / capacity)
 
-    @contextmanager
-    def _lent(self, rows: np.ndarray) -> Iterator[_Descent]:
-        """On the root, a descent of its own on a copy of these rows of all ranks. Their state then goes back."""
-        team = self.team
-        states = team.gather(self.state[rows])
-        X = stack(team.gather(self.X[rows]) or [self.X[:0]])
-        copy = replace(self, X=X, state=np.concatenate(states or [self.state[:0]]), team=Team())
-        yield copy
-        self.state[rows] = team.scatter(np.split(copy.state, np.cumsum([len(own) for own in states[:-1]], dtype=int)))
+    def _sweep_here(self, rows: np.ndarray, drop_below: float, target: float, most: int) -> tuple[int, int, np.ndarray]:
+        """`sweeps.sweep_until` on this rank alone. Returns the sweeps, the rows visited, and those that stay active."""
+        X, seed = self.X, int(self.random.integers(2**62))
+        taken, visits, kept = sweeps.sweep_until(
+            X.data, X.indices, X.indptr, self.state, rows, self.running, self.penalty, drop_below, target, most, seed
+        )
+        return taken, visits, rows[:kept]
+
+    def _sweep_on_root(
+        self, rows: np.ndarray, drop_below: float, target: float, most: int
+    ) -> tuple[int, int, np.ndarray]:
+        """The same on the root, for a copy of these rows of all ranks. Only the root's `running` is then up to date."""
+        team, replies = self.team, None
+        blocks, states = team.gather(self.X[rows]), team.gather(self.state[rows])
+        with team.together():
+            if team.is_root:
+                copy = replace(self, X=stack(blocks), state=np.concatenate(states))
+                taken, visits, kept = copy._sweep_here(np.arange(len(copy.state)), drop_below, target, most)
+                is_kept = np.bincount(kept, minlength=len(copy.state)) > 0
+                ends = np.cumsum([len(own) for own in states[:-1]])
+                parts = zip(np.split(copy.state, ends), np.split(is_kept, ends), strict=True)
+                replies = [(taken, visits, *part) for part in parts]
+        taken, visits, self.state[rows], is_kept = team.scatter(replies)
+        return taken, visits, rows[is_kept]

@@ -10,9 +10,9 @@ from numba.extending import intrinsic
 from pmaxf.parallel.compiled import kernel
 
 # The columns of `state`. A row's numbers lie side by side, since the rows are visited in random order.
-BETA, SIGN, LOW, HIGH, SQUARED_NORM, IS_ACTIVE = range(6)
-STATE_COLUMNS = 6
-# The numbers that follow w in `running`: the offset, Σβ, and this sweep's steepest slope so far.
+BETA, SIGN, LOW, HIGH, SQUARED_NORM = range(5)
+STATE_COLUMNS = 5
+# The numbers that follow w in `running`: the offset, Σβ, and the steepest slope since that was last set to zero.
 OFFSET, BETA_SUM, STEEPEST = range(-3, 0)
 RUNNING_EXTRAS = 3
 
@@ -50,7 +50,7 @@ def squared_norms(data: np.ndarray, indptr: np.ndarray, out: np.ndarray) -> None
 
 
 @kernel
-def sweep(
+def sweep_until(
     data: np.ndarray,
     indices: np.ndarray,
     indptr: np.ndarray,
@@ -59,45 +59,56 @@ def sweep(
     running: np.ndarray,
     penalty: float,
     drop_below: float,
+    target: float,
+    most: int,
     seed: int,
-) -> int:
-    """Optimise each active row's β, in random order. Returns how many stay active, which are moved to the front.
+) -> tuple[int, int, int]:
+    """Optimise each active row's β, in random order, up to `most` times or until their violation is `target`.
 
-    A row is dropped when the dual's slope points into its bound by more than `drop_below`.
+    A row is dropped when the dual's slope points into its bound by more than `drop_below`, which after each sweep is
+    half of its steepest slope. Returns the sweeps, the rows visited, and how many stay at the front of `active`.
     """
-    for at in range(len(active) - 1, 0, -1):  # Fisher and Yates's shuffle, by Knuth's linear congruential generator
-        seed = seed * 6364136223846793005 + 1442695040888963407
-        other = ((seed >> 33) & 0x7FFFFFFF) * (at + 1) >> 31
-        active[at], active[other] = active[other], active[at]
-    offset, beta_sum, steepest = running[OFFSET], running[BETA_SUM], running[STEEPEST]
-    kept = 0
-    for at in range(len(active)):
-        if at + _STATE_AHEAD < len(active):
-            _prefetch(indptr, active[at + _STATE_AHEAD])
-            _prefetch(state, STATE_COLUMNS * active[at + _STATE_AHEAD])
-            coming = active[at + _ENTRIES_AHEAD]
-            stop = min(indptr[coming + 1], indptr[coming] + _MOST_PREFETCHED)
-            for k in range(indptr[coming], stop + _LINE_ENTRIES - 1, _LINE_ENTRIES):
-                _prefetch(data, k)
-                _prefetch(indices, k)
-        i = active[at]
-        first, last = uint64(indptr[i]), uint64(indptr[i + 1])
-        beta, low, high = state[i, BETA], state[i, LOW], state[i, HIGH]
-        gradient = state[i, SIGN] - offset
-        for k in range(first, last):
-            gradient -= data[k] * running[uint64(indices[k])]
-        slope = max(gradient if beta < high else -np.inf, -gradient if beta > low else -np.inf)
-        state[i, IS_ACTIVE] = slope > -drop_below
-        if slope > -drop_below:
-            active[kept] = i
-            kept += 1
-        if slope > 0:
-            steepest = max(steepest, slope)
-            state[i, BETA] = min(max(beta + gradient / (state[i, SQUARED_NORM] + penalty), low), high)
-            step = state[i, BETA] - beta
-            beta_sum += step
-            offset += penalty * step
+    offset, beta_sum = running[OFFSET], running[BETA_SUM]
+    sweeps, visits, size = 0, 0, len(active)
+    while sweeps < most and size > 0:
+        for at in range(size - 1, 0, -1):  # Fisher and Yates's shuffle, by Knuth's linear congruential generator
+            seed = seed * 6364136223846793005 + 1442695040888963407
+            other = ((seed >> 33) & 0x7FFFFFFF) * (at + 1) >> 31
+            active[at], active[other] = active[other], active[at]
+        kept, steepest = 0, 0.0
+        for at in range(size):
+            if at + _STATE_AHEAD < size:
+                _prefetch(indptr, active[at + _STATE_AHEAD])
+                _prefetch(state, STATE_COLUMNS * active[at + _STATE_AHEAD])
+                coming = active[at + _ENTRIES_AHEAD]
+                stop = min(indptr[coming + 1], indptr[coming] + _MOST_PREFETCHED)
+                for k in range(indptr[coming], stop + _LINE_ENTRIES - 1, _LINE_ENTRIES):
+                    _prefetch(data, k)
+                    _prefetch(indices, k)
+            i = active[at]
+            first, last = uint64(indptr[i]), uint64(indptr[i + 1])
+            beta, low, high = state[i, BETA], state[i, LOW], state[i, HIGH]
+            gradient = state[i, SIGN] - offset
             for k in range(first, last):
-                running[uint64(indices[k])] += step * data[k]
-    running[OFFSET], running[BETA_SUM], running[STEEPEST] = offset, beta_sum, steepest
-    return kept
+                gradient -= data[k] * running[uint64(indices[k])]
+            slope = max(gradient if beta < high else -np.inf, -gradient if beta > low else -np.inf)
+            if slope > -drop_below:
+                active[kept] = i
+                kept += 1
+            if slope > 0:
+                steepest = max(steepest, slope)
+                state[i, BETA] = min(max(beta + gradient / (state[i, SQUARED_NORM] + penalty), low), high)
+                step = state[i, BETA] - beta
+                beta_sum += step
+                offset += penalty * step
+                for k in range(first, last):
+                    running[uint64(indices[k])] += step * data[k]
+        offset += penalty * beta_sum  # the multiplier's step
+        running[STEEPEST] = max(running[STEEPEST], steepest)
+        sweeps += 1
+        visits += size
+        size, drop_below = kept, steepest / 2
+        if max(2 * steepest, abs(beta_sum) * penalty) <= target:
+            break
+    running[OFFSET], running[BETA_SUM] = offset, beta_sum
+    return sweeps, visits, size
