@@ -2,7 +2,7 @@
 
 The normal equations square the condition number, so nearly dependent columns, such as a timestamp beside an intercept,
 are replaced by what they add to the free columns (see `model.dependence`). Other columns stay as they are, so a
-sparse matrix stays sparse. Redundant free columns are emptied, and x comes back with the least norm along them.
+sparse matrix stays sparse. Exactly dependent columns are emptied, and x has the least norm along the free ones.
 Where all the limits lie far from zero, as times in Unix seconds do, the origin is moved among them: to the point of a
 first solve, or for `center` to a feasible one.
 """
@@ -103,7 +103,7 @@ class Conditioned:
         is_mixed = abs(basis - sp.eye_array(problem.n)).sum(axis=1) > 0
         has_bound = np.isfinite(problem.lower) | np.isfinite(problem.upper)
         # The directions that change no row, cost or bound.
-        self._null = basis[:, is_redundant & (c == 0) & (has_bound @ abs(basis) == 0)]
+        self._null = basis[:, is_redundant & (c == 0) & (problem.q == 0) & (has_bound @ abs(basis) == 0)]
         self._bounded = bounded = is_mixed & has_bound & (team.rank == team.size - 1)
         bounds = sp.csr_array(basis)[bounded]
         return Problem(

@@ -59,8 +59,7 @@ def find_dependence(rows: Rows, row_unit: np.ndarray, freedom: np.ndarray, is_ot
     is_chosen = np.bincount(chosen, minlength=n)[columns] > 0
     basis, strength = _gram_schmidt(part, row_unit**-2.0, is_chosen, freedom[columns])
 
-    # A dependent column that is not free has bounds or a curvature of its own, and so is not redundant.
-    changed = np.flatnonzero((strength < 1) & ((strength > 0) | is_free[columns]))
+    changed = np.flatnonzero(strength < 1)
     if not len(changed):
         return None
     change = sp.coo_array((basis - np.eye(len(columns)))[:, changed])

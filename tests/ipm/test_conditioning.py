@@ -121,6 +121,6 @@ def test_a_vast_box_excuses_no_contradiction():
     assert not pmaxf.verify(problem, far)
 
 
-@pytest.mark.parametrize("seed", [100674, 102145, 210700, 231058])
+@pytest.mark.parametrize("seed", [100674, 102145, 210700, 231058, 404002, 404745])
 def test_answers_in_vast_boxes_and_mixed_columns(seed):
     assert trials.run(trials.draw(seed)) == "right"
