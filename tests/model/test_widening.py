@@ -117,5 +117,6 @@ def test_a_point_that_is_not_a_number_violates_every_row():
 def test_a_loose_tolerance_does_not_pass_a_certificate_that_hides_along_nearly_dependent_columns():
     """The first two rows cancel to six digits, and yet x = (1 + 1e6, −1e6) meets all three."""
     problem = Problem([[1, 1], [-1, -1 - 1e-6], [1, 1]], [1, -0.95, -9])
-    claim = pmaxf.Result("solve", pmaxf.Status.INFEASIBLE, np.zeros(2), np.inf, 0, np.empty(0, int))
-    assert not pmaxf.verify(problem, replace(claim, certificate=np.array([1.0, 1, 0]), settings=pmaxf.Settings(1e-3)))
+    claim = pmaxf.Result("solve", pmaxf.Status.INFEASIBLE, np.zeros(2), np.inf, 1, np.array([0]))
+    verdict = pmaxf.verify(problem, replace(claim, certificate=np.array([1.0, 1, 0]), settings=pmaxf.Settings(1e-3)))
+    assert [check.name for check in verdict.checks if not check.ok] == ["residual of the certificate"]
