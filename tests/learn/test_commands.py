@@ -74,6 +74,14 @@ def test_cross_validation_is_scikit_learns():
     assert run("train maxf t.h5 -o m.h5 -C 1e-7,1 --no-bias --class-weight 0=3 --json")["C"] == 1
 
 
+def test_the_training_accuracy_is_weighted_as_the_evaluation_is():
+    X, y = blobs(200, distance=1)
+    with h5py.File("t.h5", "w") as file:
+        file.update(X=X, y=y, weight=np.arange(200) % 5)
+    trained = run("train maxf t.h5 -o m.h5 --json")
+    assert trained["training_accuracy"] == pytest.approx(run("evaluate m.h5 t.h5 --json")["accuracy"])
+
+
 def test_groups_keep_copies_out_of_their_own_test_fold():
     random = np.random.default_rng(0)
     frame = pd.DataFrame(random.normal(size=(40, 30))).add_prefix("f").assign(label=np.arange(40) % 2, who=range(40))

@@ -148,7 +148,9 @@ def _training_outcome(model: TableModel, points: LabelledRows, seconds: float) -
     if hasattr(estimator, "margins_"):
         fields["status"], fields["fitted_by"] = estimator.status_, estimator.stage_names()[0]
         text += f"\nfitted by: {fields['fitted_by']}"
-        fields["training_accuracy"] = team.sum(int((estimator.margins_ > 0).sum())) / count
+        is_right, weight = estimator.margins_ > 0, points.table.weight
+        right = is_right.sum() if weight is None else weight @ is_right
+        fields["training_accuracy"] = team.sum(float(right)) / (count if weight is None else team.sum(weight.sum()))
         fields["set_aside"] = team.sum(len(estimator.set_aside_))
         text += "\n{status}: {training_accuracy:.2%} of them called correctly, {set_aside:,} set aside".format(**fields)
     stopped_short = fields.get("status", "optimal") not in ("optimal", "feasible")
