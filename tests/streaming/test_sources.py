@@ -3,6 +3,7 @@ import os
 import h5py
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 import scipy.sparse as sp
 
@@ -211,3 +212,13 @@ def test_every_command_takes_streamed_shards(tmp_path, monkeypatch, capsys):
     assert "streamed" in capsys.readouterr().out
     assert_same(pmaxf.read("whole.h5"), problem)
     assert pd.read_csv("rows.csv")["name"].tolist() == [f"r{row}" for row in pmaxf.read_result("r.h5").violated]
+
+
+def test_a_matrix_that_is_chunked_by_column_is_read_in_few_system_calls(tmp_path):
+    A = np.arange(2_400_000.0).reshape(-1, 2)
+    with h5py.File(path := tmp_path / "p.h5", "w") as file:
+        file.create_dataset("A", A.shape, A.dtype, chunks=(len(A), 1))
+        file["A"][:, 0], file["A"][:, 1], file["b"] = A[:, 0].copy(), A[:, 1].copy(), 0.0
+    before = psutil.Process().io_counters().read_count
+    assert np.array_equal(pmaxf.read(path).A, A)
+    assert psutil.Process().io_counters().read_count - before < 50_000

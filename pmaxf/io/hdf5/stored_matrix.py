@@ -25,6 +25,7 @@ from pmaxf.rows.matrix import Rows
 # A transposed matrix is turned in runs of rows that fit the cache, but that are long enough to be worth a read of each
 # column. A run takes in a whole chunk, so as to unpack it once, unless that has too many entries.
 _TURNED_ENTRIES, _FEWEST_TURNED_ROWS, _MOST_TURNED_ENTRIES = 2**18, 4096, 2**26
+_CHUNK_CACHE_BYTES = 2**20  # the least default of HDF5's releases
 _STRIP_ENTRIES = 2**21  # of a CSC matrix, that are read at once
 _LARGEST_INDEX = 2**31 - 1
 
@@ -69,6 +70,10 @@ class Dense:
         block = np.empty((rows.stop - rows.start, self.shape[1]), self.dtype)
         if self._is_plain:
             self._read_plain(block, rows.start)
+        elif block.size and self._has_large_narrow_chunks:
+            width = self.dataset.chunks[1]
+            for first in range(0, self.shape[1], width):
+                block[:, first : first + width] = self.dataset[rows, first : first + width]
         elif block.size and not self.transposed:
             self.dataset.read_direct(block, rows)
         elif block.size:
@@ -82,6 +87,14 @@ class Dense:
     @property
     def _is_plain(self) -> bool:
         return not self.transposed and self.dataset.raw_bytes is not None
+
+    @property
+    def _has_large_narrow_chunks(self) -> bool:
+        """HDF5 reads a chunk that outgrows its cache by one system call for each run that is contiguous in memory."""
+        chunks = self.dataset.chunks
+        if self.transposed or not chunks:
+            return False
+        return chunks[1] < self.shape[1] and chunks[0] * chunks[1] * self.dtype.itemsize > _CHUNK_CACHE_BYTES
 
     def _read_plain(self, block: np.ndarray, first_row: int) -> None:
         assert self.dataset.raw_bytes is not None

@@ -50,7 +50,7 @@ class FunctionSource:
             with blas_threads(1):  # as inside a solve; with other threads, a product could round differently
                 rows = self.block(number)
         except Exception as error:
-            remedy = "Mend the function and run again; a checkpoint is still good."
+            remedy = "Mend the function and run again; any checkpoint still holds."
             raise InputError(f"{self.label(number)} raised {type(error).__name__}: {error}. {remedy}") from error
         if not isinstance(rows, Mapping):
             raise InputError(f"{self.label(number)} returned a {type(rows).__name__}; return {{'A': ..., 'b': ...}}.")
