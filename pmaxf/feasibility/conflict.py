@@ -16,7 +16,7 @@ from pmaxf.feasibility.decided_rows import hopeless_rows
 from pmaxf.feasibility.gathering import gathered
 from pmaxf.feasibility.work import RECORD_SECONDS, in_step
 from pmaxf.ipm import certificates
-from pmaxf.ipm.conditioning import moved_to
+from pmaxf.ipm.conditioning import has_distant_origin, moved_to
 from pmaxf.ipm.driver import minimiser
 from pmaxf.model.by_row import scattered
 from pmaxf.model.checks import limits, optimality, proofs
@@ -136,7 +136,7 @@ def _next_conflict(problem: Problem, units: Units, run: Run, last: _Found | None
         x, y = last.x, None
     with run.phase("reduce"):
         worst = problem.team.max(float(np.max(_shortfalls(problem, units, x), initial=0.0)))
-        if 0 < worst < limits.TINY_SLACK:
+        if 0 < worst < limits.TINY_SLACK and has_distant_origin(problem, units, x):
             return _reduce_from_nearby_origin(problem, units, run, x, y, worst)
         return _reduce(problem, units, run, x, y)
 

@@ -3,11 +3,15 @@
 This is the maximum feasible subsystem problem, which is NP-hard. Every method starts from the elastic LP, which also
 decides whether the hard rows can hold, or from the user's start. Then:
 
-- `method="paper"` runs the heuristic in `centring`.
+- `method="paper"` runs the heuristic of Porollo, Adamczak, Wagner and Meller ("the paper"), in `centring`.
 - The default runs that, and then the local search in `search`. A small system also gets a brief turn of branch and cut.
 - `method="exact"` goes on with branch and cut, in `exact`, until the count is proved.
 
-`exact.prover.ProvingSearch` serves the last two. With very many rows, `search.condensed` takes its place.
+`exact.prover.ProvingSearch` serves the last two. With very many rows, `search.condensed` takes its place, and
+there is no branch and cut.
+
+A checkpoint keeps the best point, and these entries of `run.state`: "elastic unfinished", "lower bound", "budget" (the
+search's `Effort`), "rounds" (of the condensed search) and "tree".
 """
 
 from dataclasses import replace
@@ -17,7 +21,7 @@ import numpy as np
 
 from pmaxf.feasibility.centring import best_multiple, centre_and_gain
 from pmaxf.feasibility.counting import Count, count_each, count_violated, is_at_most
-from pmaxf.feasibility.exact.prover import ProvingSearch
+from pmaxf.feasibility.exact.prover import TOO_LARGE, ProvingSearch
 from pmaxf.feasibility.residues import snapped_points
 from pmaxf.feasibility.search.condensed import CondensedSearch, is_too_tall
 from pmaxf.feasibility.search.effort import time_share
@@ -54,6 +58,7 @@ def maxf(
         if solution.status == Status.INFEASIBLE:
             proof = {"certificate": solution.certificate, "z": solution.z}
             return run.finish(problem, "maxf", solution.status, violated, x=x, objective=np.inf, **proof)
+        # A start spares the elastic LP, whose duals are the surest way to a bound above zero.
         if start is not None and lower_bound == 0 < weight and not run.should_stop():
             with run.quietly():
                 lower_bound = _certified_bound(stated, run, optimize(stated, run, x))
@@ -67,6 +72,7 @@ def judged_by_bound(status: Status, weight: float, lower_bound: float, run: Run)
     """The status and the lower bound to report for a point that violates `weight`. Collective.
 
     `status` is what the point deserves in other respects. It stays `optimal` only if the bound meets the weight.
+    The bound can exceed the weight where rows that conflict by a little all hold within their tolerance.
     """
     if run.should_stop() == Status.INTERRUPTED:
         status = Status.INTERRUPTED
@@ -87,6 +93,8 @@ def most_feasible(problem: Problem, run: Run, start: np.ndarray | None) -> tuple
     search: CondensedSearch | ProvingSearch | None = None
     if run.settings.method != "paper":
         search = CondensedSearch(problem, run, x) if is_too_tall(problem) else ProvingSearch(problem, run, x)
+    if run.settings.method == "exact" and isinstance(search, CondensedSearch):
+        run.mention(TOO_LARGE)
     if search and needs_elastic:
         search.sample()
 
@@ -106,7 +114,8 @@ def most_feasible(problem: Problem, run: Run, start: np.ndarray | None) -> tuple
     else:
         x = centre_and_gain(problem, best_multiple(problem, origin), run)
     if not _surely_keeps_hard_rows(problem, run, x):
-        x = origin
+        uncentred = search.best.x if isinstance(search, ProvingSearch) else origin
+        x = uncentred if _surely_keeps_hard_rows(problem, run, uncentred) else origin
 
     count = search.count if isinstance(search, CondensedSearch) and x is search.x else None
     solution = _counted(problem, run, Solution(Status.FEASIBLE, x), count)

@@ -53,6 +53,21 @@ def test_tall_and_badly_scaled():
     assert (result.status, result.n_violated, can_hold(plain, result.violated)) == ("infeasible", 7, False)
 
 
+def test_a_long_schedule_in_unix_milliseconds_that_is_late_by_one():
+    n, now = 70, 1.7e12
+    durations = np.random.default_rng(0).integers(1, 9, n - 1)
+    chain = np.vstack([np.eye(n - 1, n, 1) - np.eye(n - 1, n), np.eye(1, n), -np.eye(1, n, n - 1)])
+    b = np.r_[durations, now, 1 - now - durations.sum(), np.full(8, now)]
+    result = pmaxf.conflict(pmaxf.Problem(np.vstack([chain, np.eye(n)[1:9]]), b))
+    assert (result.status, list(result.violated)) == ("infeasible", list(range(n + 1)))
+
+
+def test_a_faint_conflict_near_the_origin(shared):
+    problem = pmaxf.read(shared / "data/netlib/infeasible/cplex2.mps")
+    result = pmaxf.conflict(problem, time_limit=20)
+    assert result.status == "infeasible" and pmaxf.verify(problem, result)
+
+
 def test_too_many_columns_to_pivot_on(monkeypatch):
     monkeypatch.setattr(irreducible, "_MOST_COLUMNS", 0)
     by_row, by_column = chains(2, 8)

@@ -70,6 +70,14 @@ def test_escapes_the_constant_classifier(m):
     assert checked(problem).objective < 0.95 * 0.08 * m
 
 
+def test_the_opening_alone_escapes_the_constant_classifier_without_sampled_starts(monkeypatch):
+    """As it must for condensed rows with many columns."""
+    monkeypatch.setattr(portfolio, "_MOST_SAMPLING_COLUMNS", 0)
+    monkeypatch.setattr(portfolio.Portfolio, "rest", lambda *_: iter(()))
+    problem = pmaxf.Problem(labelled(20_000, 6, noise=0.6, share=0.08), 1.0)
+    assert checked(problem).objective < 0.95 * 0.08 * 20_000
+
+
 @pytest.mark.parametrize(
     "family",
     [
@@ -96,6 +104,15 @@ def test_fits_equalities_exactly_past_outliers_that_mislead_the_elastic_lp(m):
     problem = pmaxf.Problem(A, b, b_upper=b)
     assert np.abs(pmaxf.elastic(problem).x - x).max() > 0.1
     assert checked(problem).x == pytest.approx(x)
+
+
+@pytest.mark.parametrize("m", [150, 6000], ids=["all rows", "bands"])
+def test_the_default_effort_finds_the_least_count_in_the_plane(m):
+    # The best line through the origin passes just beside one of the points.
+    A = labelled(m, 2, noise=1.0) @ [[1.0, 0.0], [-3.0, 1.0]]
+    normals = np.vstack([A[:, ::-1] * [1, -1], A[:, ::-1] * [-1, 1]])
+    least = min(int(np.sum(A @ normal < -1e-12)) for normal in normals)
+    assert checked(pmaxf.Problem(A, 1.0)).objective == least
 
 
 def test_a_tiny_margin_in_a_huge_box_changes_no_count():

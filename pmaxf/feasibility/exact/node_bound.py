@@ -56,6 +56,8 @@ class Packed:
 class NodeBound:
     bound: float
     packed: Packed
+    room: np.ndarray
+    """The weight of each free row that the packing leaves unused. Dropping the row adds that much to the bound."""
     shares: np.ndarray
     """How much of each free row the covering LP gives up."""
     satisfiable: np.ndarray | None
@@ -115,7 +117,8 @@ class NodeSolver:
             sizes.append(self._pack(rows, cuts, _PIVOTS_PER_CUT * n_cuts))
         packed = self._harvested(rows.room)
         bound = np.inf if sizes[-1] == np.inf else paid + self._unit * float(packed.amounts.sum())
-        return NodeBound(bound, packed, np.maximum(rows.shares, 0.0), self._satisfiable, self._work)
+        shares = np.maximum(rows.shares, 0.0)
+        return NodeBound(bound, packed, self._unit * rows.room, shares, self._satisfiable, self._work)
 
     def _rows(self, decisions: np.ndarray, affordable: float) -> _NodeRows:
         is_free, is_dropped = decisions == FREE, decisions == DROPPED
@@ -150,7 +153,7 @@ class NodeSolver:
         """Walk on, and leave the cuts that pass the check at the front of `_cuts`. Returns their number."""
         covering = self._covering
         self._work += self._round_work
-        random = self._rng.random(_STEPS + len(self._tableau.basis))
+        random = self._rng.random(len(rows.shares) + _STEPS + 1)
         n_found = separation.walk(self._tableau, rows.shares, _STEPS, random, self._cuts)
         return farkas.keep_proved(covering.G, rows.sign, rows.limit, covering.box, self._cuts[:n_found])
 

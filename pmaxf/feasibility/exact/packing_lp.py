@@ -17,6 +17,7 @@ from pmaxf.parallel.compiled import inner, kernel
 _LEAST_PIVOT = 1e-7  # a smaller entry of a column may be a rounded zero
 _OVERFILL = 1e-10  # what the ratio test lets a row exceed its weight by, for a larger pivot (Harris, 1973)
 _LEAST_GAIN = 1e-4  # for each unit of a variable that enters
+_ROOM_PREFERENCE = 2.0  # on the gain of freeing a slot: that shrinks the basis, which makes later pivots cheaper
 _UNCHANGED = 1e-13  # a pivot leaves a line of the inverse as it is if its entry in the pivot's column is this small
 
 SLOTS, CONFLICTS, PIVOTS = range(3)
@@ -99,8 +100,9 @@ def pack(
                 candidates[c] = c
         entering, best_gain = len(candidates), _LEAST_GAIN  # no variable has that number
         for slot in range(counts[SLOTS]):
-            if -lp.duals[slot] > best_gain:
-                entering, best_gain = -1 - slot, -lp.duals[slot]
+            gain = -_ROOM_PREFERENCE * lp.duals[slot]
+            if gain > best_gain:
+                entering, best_gain = -1 - slot, gain
         priced = candidates[:n_candidates]
         n_candidates = 0
         for c in priced:

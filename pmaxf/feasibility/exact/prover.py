@@ -27,6 +27,8 @@ _MOST_PACKED = 4  # packing seldom shrinks a gap by more than this factor
 
 _SEARCH_SHARE = 1 / 2  # the most of a time limit that the exact method's search takes from the tree
 
+TOO_LARGE = "The system is too large for branch and cut, so the search runs alone."
+
 
 class ProvingSearch(Search):
     _records_tree = False  # true while the exact method's tree grows
@@ -35,7 +37,7 @@ class ProvingSearch(Search):
         is_exact = self.run.settings.method == "exact"
         if not self._has_room_for_a_tree():
             if is_exact:
-                self.run.mention("The system is too large for branch and cut, so the search runs alone.")
+                self.run.mention(TOO_LARGE)
             super()._search(origin)
         elif is_exact:
             self._prove(origin)

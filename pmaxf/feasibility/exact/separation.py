@@ -28,7 +28,10 @@ _SIZE_PRICE = 0.02  # added to a free row's cost, so that of two equally cheap c
 # this factor for each average multiplier that it has.
 _MULTIPLIER_PRICE = 1.5
 _STANDSTILL_PRICE = 1.5  # in average shares, of a step that changes no multiplier
-_TABU_STEPS = 3  # for which a row that has left may not return
+_NOISE_PRICE = 0.2  # in average shares, at most; it breaks the many ties of data with few distinct values
+# A row that has left may not return for this many steps, plus up to this many at random, which breaks longer cycles.
+_TABU_STEPS = 2
+_MORE_TABU_STEPS = 6
 
 
 class Tableau(NamedTuple):
@@ -125,7 +128,7 @@ def find_conflict(
 def walk(tableau: Tableau, cost: np.ndarray, steps: int, random: np.ndarray, found: np.ndarray) -> int:
     """Step from conflict to cheapest neighbour, and return how many of cost below one were written to `found`.
 
-    `cost` is negative for the rows that are not free. `random` has a number for each step and each basic row.
+    `cost` is negative for the rows that are not free. `random` has a number for each row and each step, and one more.
     """
     entries, y, basis = tableau.entries, tableau.y, tableau.basis
     m, n_basic = len(cost), len(basis)
@@ -162,10 +165,12 @@ def walk(tableau: Tableau, cost: np.ndarray, steps: int, random: np.ndarray, fou
 
         # The price of each neighbour that is still a conflict: of the entering row, and then of the rows that stay.
         contradiction, contradiction_rates = -y[n_basic], entries[n_basic]
+        noise = random[step:]
         for i in range(m):
             entering_y[i] = 1.0 / entering_y[i]
             moves = entering_y[i] > _ZERO
             own_price = price[i] * (1.0 + multiplier_price * entering_y[i]) if moves else _STANDSTILL_PRICE / n_basic
+            own_price += _NOISE_PRICE / n_basic * noise[i]
             is_conflict = contradiction + entering_y[i] * contradiction_rates[i] > _LEAST_CONTRADICTION * contradiction
             neighbour_price[i] = own_price if is_conflict & (barred_until[i] <= step) else np.inf
         for j in range(n_basic):
@@ -190,7 +195,7 @@ def walk(tableau: Tableau, cost: np.ndarray, steps: int, random: np.ndarray, fou
         if position < 0:
             break
         barred_until[row] = np.inf
-        barred_until[basis[position]] = step + _TABU_STEPS
+        barred_until[basis[position]] = step + _TABU_STEPS + _MORE_TABU_STEPS * random[step]
         _pivot(tableau, position, row)
     return n_found
 

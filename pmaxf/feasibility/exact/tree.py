@@ -67,18 +67,23 @@ class Tree:
     def _branch(self, node: Node, solved: NodeBound) -> None:
         covering = self._covering
         bound = max(node.bound, solved.bound)
-        if bound > covering.cutoff(self._best.weight):
+        cutoff = covering.cutoff(self._best.weight)
+        if bound > cutoff:
             return
-        candidates = np.flatnonzero((node.decisions == FREE) & (solved.shares > _LEAST_SHARE))
-        if len(candidates) == 0:
+        # Reduced-cost fixing: a row is kept if dropping it would close the node.
+        is_too_dear = (node.decisions == FREE) & (solved.bound + solved.room > cutoff)
+        decisions = np.where(is_too_dear, np.int8(KEPT), node.decisions)
+        candidates = np.flatnonzero((decisions == FREE) & (solved.shares > _LEAST_SHARE))
+        if len(candidates):
+            row = candidates[np.argmax(solved.shares[candidates] * covering.weight[candidates])]
+            for decision in (KEPT, DROPPED):
+                decisions[row] = decision
+                self._frontier.push(Node(bound, decisions.copy(), solved.packed))
+        elif is_too_dear.any():
+            self._frontier.push(Node(bound, decisions, solved.packed))
+        else:
             # The rows conflict by no more than rounding: there is no proof and no better point, so the gap stays.
             self._closed_bound = min(self._closed_bound, covering.rounded_up(bound))
-            return
-        row = candidates[np.argmax(solved.shares[candidates] * covering.weight[candidates])]
-        for decision in (KEPT, DROPPED):
-            decisions = node.decisions.copy()
-            decisions[row] = decision
-            self._frontier.push(Node(bound, decisions, solved.packed))
 
     def _satisfy(self, rows: np.ndarray) -> Work:
         """Offer a point that satisfies these rows, and if that is better, what lies right beside it."""

@@ -38,7 +38,10 @@ Move = Callable[[Portfolio], Work]
 
 
 class Search:
-    """The problem has explicit weights and no objective, and x is within its bounds. Every method is collective."""
+    """The problem has explicit weights and no objective, and x is within its bounds. Every method is collective.
+
+    `exact.prover` overrides `_search` and `_record`, to put turns of branch and cut around `_open` and `_go_on`.
+    """
 
     def __init__(self, problem: Problem, run: Run, x: np.ndarray, seed: int = 0) -> None:
         self.problem, self.run, self._seed = problem, run, seed

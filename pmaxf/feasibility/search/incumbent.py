@@ -97,7 +97,7 @@ class Incumbent:
         def attempt(number: int) -> Work:
             weight, work = yield from totalled(move(number))
             reached.append(weight)
-            yield -work * min(self.lag(min(reached)) ** 2, _LONGEST_PAUSE)
+            yield -work * min(self.lag(min(reached)) ** 2, _LONGEST_PAUSE)  # negative work is a pause
 
         return repeated(attempt)
 

@@ -1,7 +1,8 @@
 """`Portfolio`: the moves that a system's shape allows, their shares of the work, and how much work it deserves.
 
-Shape decides only what can run at all. A move that then ends far behind the best point gives up most of its share: see
-`Incumbent.with_backoff`.
+One of three classes makes the *LP moves*: removal and its kin. Each has an `opening`, the `shares` of its moves
+in the rest of the search, a `bound` that packs conflicts, and the `wanted_work`. A move that ends far behind the best
+point gives up most of its share: see `Incumbent.with_backoff`.
 """
 
 from functools import cached_property
@@ -37,7 +38,7 @@ _HARDLY_BETTER = 0.995  # an opening that leaves more than this share of the wei
 # Shares of the work, beside those that the LP moves declare for themselves.
 _ANNEALING_SHARE = 4.0
 _SMOOTHING_SHARE = 1.0  # beside the interior-point moves
-_TALL_SMOOTHING_SHARE = 3.0  # beside the bands
+_TALL_SMOOTHING_SHARE = 6.0  # as much as all the moves in bands, which seldom leave their basin
 
 
 class Portfolio:
@@ -111,7 +112,11 @@ class Portfolio:
             yield from self._lp_moves.bound()
 
     def least_work(self) -> float:
-        """The least work after the opening: what the LP moves ask for, or what the gain to hope for is worth."""
+        """The least work after the opening: what the LP moves ask for, or what the gain to hope for is worth.
+
+        That gain is a few rows for each column. As a share of the rows that the bound leaves open, it has its price in
+        `WORTH`. So a million violated rows in ten columns get little work: a few of them make no difference.
+        """
         best = self.best
         wanted = self._lp_moves.wanted_work * (_CONFIRMED_EFFORT if self._is_confirmed else 1.0)
         gap_rows = best.count_rows() * (1 - best.bound / (best.weight or 1.0))
@@ -123,7 +128,7 @@ class Portfolio:
         if self._n > MOST_COLUMNS or not self._has_all_rows:
             return InteriorMoves(best, self.rng, max(self.most_work, SECOND * (best.run.settings.time_limit or 0)))
         if best.problem.m > _WHOLE_BANDS * band_size(self._n):
-            return BandMoves(best, self.rng)
+            return BandMoves(best, self.rng, self._n)
         return VertexMoves(best, self.rng)
 
     @property

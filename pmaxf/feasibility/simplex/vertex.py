@@ -68,6 +68,8 @@ class Simplex:
 
     Every limit is relaxed by a small random perturbation. That breaks ties, so no pivot stalls, and it gives equalities
     and opposed rows an inside. `point` takes the perturbation out again.
+
+    `weight` is in typical weights, and `violated_weight` in the problem's.
     """
 
     def __init__(

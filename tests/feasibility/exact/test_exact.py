@@ -76,6 +76,14 @@ def test_the_size_of_the_weights_does_not_weaken_the_bound(monkeypatch):
     assert tiny[-1] == plain[-1] * 2**-40 and len(tiny) < 2 * len(plain)
 
 
+def test_fixed_and_empty_columns_do_not_hide_the_bounds_of_the_others(monkeypatch):
+    # With x ≤ 1 and z ≥ 0, each of x − z ≥ 2 + y and x + y ≥ 3 conflicts with a row that bounds y.
+    A = [[0, 0, 1, -1, -1], [0, 0, 0, 1, 0], [0, 0, 1, 1, 0], [0, 0, 0, -1, 0]]
+    lower, upper = [0, -np.inf, -np.inf, -np.inf, 0], [0, np.inf, 1, np.inf, np.inf]
+    bounds, weight = tree_alone(pmaxf.Problem(A, [2, 0, 3, -1], lower=lower, upper=upper), monkeypatch)
+    assert bounds[-1] == weight == 2
+
+
 def test_repeated_rows_and_dependent_columns_change_nothing():
     A = labelled(40, 3)
     least = proved(pmaxf.Problem(A, 1.0)).objective
@@ -117,6 +125,12 @@ def test_a_system_that_is_too_large_gets_the_search_alone(monkeypatch, capfd):
     monkeypatch.setattr(prover, "MOST_ENTRIES", 0)
     result = pmaxf.maxf(pmaxf.Problem(labelled(100, 4, noise=1.0), 1.0), method="exact", verbose=True)
     assert result.status == "feasible" and "too large for branch and cut" in capfd.readouterr().err
+
+
+def test_so_do_condensed_rows(monkeypatch, capfd):
+    monkeypatch.setattr("pmaxf.feasibility.maxf.is_too_tall", lambda _: True)
+    pmaxf.maxf(pmaxf.Problem(labelled(100, 2), 1.0), method="exact", verbose=True)
+    assert "too large for branch and cut" in capfd.readouterr().err
 
 
 def hard_system():

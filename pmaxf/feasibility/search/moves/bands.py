@@ -47,11 +47,11 @@ def band_size(n: int) -> int:
 class BandMoves:
     """All rows are on one rank. Each rank draws its own bands, so more ranks see more of the rows."""
 
-    def __init__(self, best: Incumbent, rng: np.random.Generator) -> None:
+    def __init__(self, best: Incumbent, rng: np.random.Generator, n: int) -> None:
+        """`n` counts the columns that can move."""
         self._best, self._rng, self._problem = best, rng, best.problem
-        m, n = best.problem.m, best.problem.n
         self._size = band_size(n)
-        self._pivot_work = pivot_work(self._size, n, self._size * best.problem.entries / m)
+        self._pivot_work = pivot_work(self._size, n, self._size * best.problem.entries / best.problem.m)
         self.wanted_work = _WANTED_PIVOTS_PER_COLUMN * n * self._pivot_work
 
     def opening(self, origin: np.ndarray) -> Work:
@@ -114,7 +114,7 @@ class BandMoves:
                 offered_weight = local.weight
                 lag = best.lag(best.offer(local.x)[0])
                 yield best.pass_work
-                if lag > 1 and began_at_best:  # the gain in the band is a loss on all rows: x has left the band
+                if lag > 1 and began_at_best:  # on all rows it is a loss beyond chance: x has left the band
                     break
         weight, _ = best.offer(local.x)
         yield best.pass_work
@@ -124,7 +124,7 @@ class BandMoves:
         return bool(violated.sum() <= _FEW_VIOLATED * self._size)
 
     def _band(self, x: np.ndarray, violated: np.ndarray) -> np.ndarray:
-        """A mask of rows near x, with every violated hard row, and the soft ones too if they are few."""
+        """A mask of rows near x. Violated hard rows are drawn first, and so are the soft ones if they are few."""
         problem, weight = self._problem, self._problem.weights(1.0)
         if self._are_few(violated):
             urgent, size = violated, self._size + violated.sum()

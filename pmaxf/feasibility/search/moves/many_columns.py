@@ -71,7 +71,7 @@ class InteriorMoves:
     def bound(self) -> Work:
         """Pack conflicts, if all rows are on one rank."""
         best = self._best
-        if self._problem.team.size == 1:
+        if self._can_afford_lps and self._problem.team.size == 1:
             packing = Packing(self._lp(), best.units, best.tolerance)
             for work in packing.grow(self._rng):
                 best.bound = max(best.bound, packing.bound)

@@ -25,6 +25,7 @@ from pmaxf.rows import sampling
 # The stages.
 _SHRINKAGE = 0.6  # of the width, from stage to stage
 _MOST_STAGES = 40  # the width is then a billionth of the first
+_FEW_NEAR = 1 / 4  # the stages end when at most n rows, and at most this part of all, are within reach
 _REACH = 10.0  # in widths: a row farther out than this has no say in a stage
 # A stage sees up to this many rows, plus this many times ∛(m²n). Such a sample moves the minimum by less than the rows'
 # own scatter does.
@@ -87,7 +88,7 @@ def minimise_in_stages(
         seed = team.broadcast(new_seed(rng))
         positions, chances = sampling.sample(team, problem.first_row, scores, most_rows, seed)
         part = problem.subset(positions)
-        if part.m <= min(problem.n, problem.m // 4):  # so few rows are near that x is as good as at a vertex
+        if part.m <= min(problem.n, _FEW_NEAR * problem.m):  # x is as good as at a vertex
             return
         count = _SmoothedCount(part, weight[positions] / chances, width * spread * norms[positions], spread_slope, x)
         x = count.minimise()

@@ -17,12 +17,12 @@ from pmaxf.feasibility.work import Working
 FIRST_WIDTH = 0.3
 _FRESH_WIDTH = 0.15
 _SHAKEN_WIDTHS = (0.01, 0.3)
-_MOST_SHAKE = 0.5  # the spread of the lognormal noise on the weights
+_MOST_SHAKE = 0.5  # the σ of the lognormal noise on the weights
 
 # A descent ends once a few stages in a row have gained nothing, but not while it is still wide.
 _IDLE_STAGES = 3
 _LEAST_STAGES = 10
-_HOPELESS_LAG = 10.0  # a descent that ends with a larger `Incumbent.lag` is not worth settling
+_MOST_SETTLED_LAG = 10.0  # a descent that ends with a larger `Incumbent.lag` is not worth settling
 _SET_UP_PASSES = 3
 
 
@@ -43,8 +43,8 @@ class Smoothing:
             start = yield from self.fresh_start(attempt // 2 + 1)
             return (yield from self.descend(start, _FRESH_WIDTH))
         rng, team = self.rng, self.best.problem.team
-        spread, width = team.broadcast((_MOST_SHAKE * rng.random(), log_uniform(rng, _SHAKEN_WIDTHS)))
-        return (yield from self.descend(self.best.x, width, rng.lognormal(0.0, spread, len(self.best.violated))))
+        sigma, width = team.broadcast((_MOST_SHAKE * rng.random(), log_uniform(rng, _SHAKEN_WIDTHS)))
+        return (yield from self.descend(self.best.x, width, rng.lognormal(0.0, sigma, len(self.best.violated))))
 
     def descend(self, x: np.ndarray, width: float = FIRST_WIDTH, shake: np.ndarray | float = 1.0) -> Working[float]:
         """Smooth ever less, and settle the last point if it has a chance. Returns the least weight reached."""
@@ -64,6 +64,6 @@ class Smoothing:
                 break
         # A smoothed point never quite meets equalities or hard rows, so with those its weight says little.
         is_misleading = last_weight == np.inf or np.any(problem.b == problem.b_upper)
-        if self.settle and (is_misleading or best.lag(last_weight) <= _HOPELESS_LAG):
+        if self.settle and (is_misleading or best.lag(last_weight) <= _MOST_SETTLED_LAG):
             least_weight = min(least_weight, (yield from self.settle(x)))
         return least_weight

@@ -23,6 +23,7 @@ _LEAST_NOISE = 1e-3  # breaks ties
 
 _RESTART_NOISE = 1.2  # at most, and mostly far less
 _RESTART_FRACTION = 0.03
+_BALANCING_POWERS = (0.4, 1.0)  # at one, the violated rows together weigh as much as all the others
 
 _MOST_PROBED = 300  # violated rows; each costs a dozen LPs
 _PROBES = (7, 2)  # Chinneck's thorough and quick settings; attempts alternate between the two
@@ -60,7 +61,7 @@ _MOST_PIVOTS_PER_COLUMN = 400
 
 
 class VertexMoves:
-    """The methods whose names end in -ing go on for as long as they are given work."""
+    """`walking` and `rebuilding` go on for as long as they are given work."""
 
     def __init__(self, best: Incumbent, rng: np.random.Generator) -> None:
         self._best, self._rng, problem = best, rng, best.problem
@@ -106,8 +107,12 @@ class VertexMoves:
     def restart(self, attempt: int) -> Working[float]:
         """Remove from all rows. Returns the weight reached."""
         simplex = yield from self._at_best()
-        noise = _RESTART_NOISE * self._rng.random() ** 2 if attempt else 0.0
-        yield from remove(simplex, self._emphasis(noise), _RESTART_FRACTION)
+        emphasis = self._emphasis(_RESTART_NOISE * self._rng.random() ** 2 if attempt else 0.0)
+        if attempt % 2:
+            # An elastic LP gives up a small class whole, unless it weighs about as much as the large one.
+            ratio = len(emphasis) / (1 + simplex.violated.sum())
+            emphasis[simplex.violated] *= ratio ** self._rng.uniform(*_BALANCING_POWERS)
+        yield from remove(simplex, emphasis, _RESTART_FRACTION)
         yield from self._offer(simplex)
         return simplex.violated_weight
 
