@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
 import pmaxf
 from pmaxf import Problem
@@ -154,6 +155,16 @@ def test_hard_rows_that_all_pass_through_one_point_need_one_round():
     b = A @ rng.normal(size=3)
     result = pmaxf.solve(problem := Problem(A, b, b_upper=b, c=rng.normal(size=3)))
     assert result.status == "optimal" and pmaxf.verify(problem, result) and len(result.history) <= 2
+
+
+def test_rounded_data_with_many_levels_need_few_rounds():
+    """The large levels have so many rows at one residual that they alone would fill a draw by nearness."""
+    rng, m = np.random.default_rng(0), 300_000
+    X, level = rng.normal(size=(m, 3)).round(1), (rng.zipf(1.7, m) - 1) % 200
+    y = (X @ [1, 2, 3] + 20 * rng.normal(size=200)[level] + rng.standard_t(2, m)).round(1)
+    A = sp.hstack([sp.csr_array(X), sp.eye_array(200, format="csr")[level]], format="csr")
+    result = pmaxf.solve(problem := Problem(A, y, b_upper=y, weight=1.0))
+    assert result.status == "optimal" and pmaxf.verify(problem, result) and result.timings["pass"]["calls"] <= 7
 
 
 def test_threads_share_a_pass_without_changing_its_draws():

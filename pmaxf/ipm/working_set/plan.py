@@ -32,11 +32,13 @@ _WIDEST_BAND = 1.6  # in budgets; a wider one costs more than another round
 _TIE_MARGIN = 1.3  # room in the band for more tied rows than were estimated
 
 # The other reservoirs.
-_SPREAD_PER_BAND_ROW, _SPREAD_PER_COLUMN, _FEWEST_SPREAD = 1 / 4, 8, 200  # they bound x if the band is too narrow
+_SPREAD_PER_BAND_ROW = 1 / 4  # they hold x near the band, if that is too narrow
+_BOUNDING_PER_COLUMN, _FEWEST_BOUNDING = 8, 200  # rows from anywhere, so that some lie on each side in every direction
+_BOUNDING_PER_SPARSE_COLUMN = 30  # such a column has only its own rows for that
 _EQUALLY_NEAR_PER_FLIP = 2.5  # the flips lie mostly among this many times as many nearest rows
 _BLOCKING_PER_COLUMN = 8  # omitted rows that changed sides, which may be pinned after a round
 _VIOLATED_PER_FLIP = 4  # with fewer, the sample may have too few rows to stop a step along the tangents
-_ANYWHERE_SHARE = 1 / 2  # of the budget, which then samples the violated rows themselves
+_VIOLATED_SHARE = 1 / 2  # of the budget, which then samples the violated rows themselves
 
 # Tied rows.
 _SPREAD_BESIDE_TIES, _BAND_BESIDE_TIES = 1 / 2, 1 / 4  # in budgets, beside a whole one for the tied rows
@@ -87,6 +89,8 @@ class Planner:
         sparse_columns = int(problem.totals.is_sparse_column.sum())
         self._for_columns = _BAND_PER_COLUMN * problem.n + _FEWEST_IN_BAND + _BAND_PER_SPARSE_COLUMN * sparse_columns
         """The rows in the band, however few flips are left."""
+        self._bounding = _BOUNDING_PER_COLUMN * problem.n + _FEWEST_BOUNDING
+        self._bounding += _BOUNDING_PER_SPARSE_COLUMN * sparse_columns
         self.is_smoothing = huber.suits(problem)
         """Whether `huber` is to solve the rough subproblems. It is not tried again once it has failed."""
         self.soft_rows = float(problem.m)
@@ -155,14 +159,14 @@ class Planner:
         for_flips, for_ties = _BAND_PER_FLIP * outlook.flips, _TIE_MARGIN * outlook.tied
         # If many of the violated rows are expected to flip, as in a nearly feasible system, their tangents at the
         # anchor are a poor model of the cost at the optimum.
-        has_few_violated = outlook.violated < _VIOLATED_PER_FLIP * outlook.flips + self._n
-        anywhere = _ANYWHERE_SHARE * budget if has_few_violated else 0.0
+        if outlook.violated < _VIOLATED_PER_FLIP * outlook.flips + self._n:
+            quotas = Quotas(anywhere=_VIOLATED_SHARE * budget, samples_violated=True)
+            budget_left = budget - quotas.anywhere
+        else:
+            quotas, budget_left = Quotas(anywhere=self._growth * self._bounding), budget
         if for_flips > _WIDEST_BAND * budget and for_ties <= budget:
             equally_near = _EQUALLY_NEAR_PER_FLIP * outlook.flips
-            return State.APPROACH, Quotas(
-                spread=budget - anywhere, band=for_ties, anywhere=anywhere, equally_near=equally_near
-            )
+            return State.APPROACH, quotas._replace(spread=budget_left, band=for_ties, equally_near=equally_near)
         for_columns = self._growth * self._for_columns
         band = min(for_flips, _WIDEST_BAND * budget) + for_columns + for_ties
-        spread = max(_SPREAD_PER_BAND_ROW * band, _SPREAD_PER_COLUMN * self._n + _FEWEST_SPREAD)
-        return State.PROVE, Quotas(spread=spread, band=band, anywhere=anywhere, band_for_columns=for_columns)
+        return State.PROVE, quotas._replace(spread=_SPREAD_PER_BAND_ROW * band, band=band, band_for_columns=for_columns)

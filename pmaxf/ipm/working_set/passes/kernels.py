@@ -55,6 +55,7 @@ class PassConstants(NamedTuple):
     has_point: bool
     """If not, every row counts as equally near."""
     samples_ties: bool
+    samples_violated: bool
 
 
 class PassSums(NamedTuple):
@@ -165,7 +166,8 @@ def _scores(rows: np.ndarray, i: Any, constants: PassConstants, shortfall: float
     spread = 0.0 if is_sampled_tie else importance * nearness
     band = (move + constants.influence_share * (influence - move)) / distance
     band = _fourth_power(band * band) if (weight > 0) & (not is_sampled_tie) else 0.0
-    anywhere = importance if (is_tied if constants.samples_ties else shortfall > 0) else 0.0
+    is_wanted = is_tied if constants.samples_ties else (shortfall > 0) | (not constants.samples_violated)
+    anywhere = importance if is_wanted else 0.0
     blocking = error if (part == OMITTED) & (not is_tied) else 0.0
 
     # The hard reservoir takes pinned rows first, then violated hard rows by their violation, then near ones.

@@ -34,7 +34,8 @@ class Quotas(NamedTuple):
     band: float = 0.0
     """The nearest soft rows, nearly all of them for certain. They make the subproblem exact near the anchor."""
     anywhere: float = 0.0
-    """Violated rows, or tied ones, whatever their distance."""
+    """Soft rows by weight and influence alone. They keep the subproblem bounded in every column, even when very many
+    rows lie so near that they fill the first two. Some plans keep it for violated rows, or for tied ones."""
     hard: float = 0.0
     """The pinned rows, then the hard rows that are most violated, then those that are nearest."""
     blocking: float = 0.0
@@ -43,6 +44,8 @@ class Quotas(NamedTuple):
     """No reservoir, but the part of the band that is to be shared equally among the columns, rare ones too."""
     equally_near: float = 0.0
     """No reservoir, but how many of the nearest rows are about equally likely to flip, and so count as equally near."""
+    samples_violated: bool = False
+    """Whether `anywhere` is for the violated rows alone."""
 
     @property
     def counts(self) -> np.ndarray:

@@ -11,7 +11,6 @@ import numpy as np
 from pmaxf.ipm.working_set.passes.draw import Draw
 from pmaxf.ipm.working_set.passes.kernels import PassSums
 from pmaxf.ipm.working_set.passes.reservoirs import (
-    ANYWHERE,
     BLOCKING,
     HARD,
     SPREAD,
@@ -69,14 +68,13 @@ class Survey:
             data |= self._problem.row_data(data["number"] - self._problem.first_row, labels=False)
         # If the violated rows are sampled whatever their distance, it is because most of them are about to hold. Their
         # tangents would then add noise, not remove it. Rows that hold have a tangent of zero, so none is needed at all.
-        samples_violated = reservoirs.rates[ANYWHERE] > 0 and not constants.samples_ties
         return Draw(
             rows=self._problem.with_row_data([{name: data[name] for name in ("A", *ROW_DEFAULTS)}]),
             numbers=data["number"],
             chance=data["chance"],
             duals=data["dual"],
             is_pinned=data["is_pinned"],
-            uses_tangents=constants.has_point and not samples_violated,
+            uses_tangents=constants.has_point and not constants.samples_violated,
             is_whole=bool(reservoirs.rates[SPREAD] == np.inf) and not constants.samples_ties,
         )
 

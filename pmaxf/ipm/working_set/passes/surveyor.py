@@ -181,6 +181,7 @@ class Surveyor:
             influence_share=float(max(for_columns, _REFINED_SHARE if influence.is_refined else 0.0)),
             has_anchor=self.anchor is not None,
             has_point=has_point,
+            samples_violated=quotas.samples_violated,
             samples_ties=new.tilt is not None,
         )
 
