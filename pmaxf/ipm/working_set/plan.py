@@ -33,6 +33,7 @@ _TIE_MARGIN = 1.3  # room in the band for more tied rows than were estimated
 
 # The other reservoirs.
 _SPREAD_PER_BAND_ROW = 1 / 4  # they hold x near the band, if that is too narrow
+_EQUALLY_NEAR_PER_BAND_ROW = 3  # or nearly all of them would be rows that the band holds anyway
 _BOUNDING_PER_COLUMN, _FEWEST_BOUNDING = 8, 200  # rows from anywhere, so that some lie on each side in every direction
 _BOUNDING_PER_SPARSE_COLUMN = 30  # such a column has only its own rows for that
 _EQUALLY_NEAR_PER_FLIP = 2.5  # the flips lie mostly among this many times as many nearest rows
@@ -169,4 +170,5 @@ class Planner:
             return State.APPROACH, quotas._replace(spread=budget_left, band=for_ties, equally_near=equally_near)
         for_columns = self._growth * self._for_columns
         band = min(for_flips, _WIDEST_BAND * budget) + for_columns + for_ties
-        return State.PROVE, quotas._replace(spread=_SPREAD_PER_BAND_ROW * band, band=band, band_for_columns=for_columns)
+        quotas = quotas._replace(spread=_SPREAD_PER_BAND_ROW * band, equally_near=_EQUALLY_NEAR_PER_BAND_ROW * band)
+        return State.PROVE, quotas._replace(band=band, band_for_columns=for_columns)
