@@ -56,7 +56,7 @@ def test_folders_and_archives_are_read_without_their_hidden_files(tmp_path):
         (b">a\nACGT>b\nACGT", "'>' at position 5"),
         (b">a\nMKLE", "not a nucleotide"),
         (">a\nACGT".encode("utf-16"), "UTF-8"),
-        (gzip.compress(b">a\nACGT" * 50)[:-9], "cut short"),
+        (gzip.compress(b">a\nACGT" * 50, mtime=0)[:-9], "cut short"),
     ],
 )
 def test_a_file_that_cannot_be_read_names_the_cause(tmp_path, content, message):
