@@ -65,4 +65,4 @@ def test_every_draw_has_its_size_and_the_few_violated_rows(weight, power):
     b = np.where(np.arange(100_000) % 1000 == 0, 50.0, -np.random.default_rng(0).random(100_000))
     problem = pmaxf.Problem(np.ones((len(b), 1)), b, weight=weight)
     drawn = condensing.Condenser(problem, 1e-8).draw(np.zeros(1), power, size=5000, seed=1)
-    assert 4000 < drawn.plain.m < 6000 and np.sum(drawn.plain.b == 50) == drawn.count.rows == 100
+    assert 4000 < drawn.plain.m < 6000 and np.sum(drawn.plain.b == 50) == drawn.recount.rows == 100

@@ -229,7 +229,7 @@ class CondensedSearch:
         with self.run.phase("condense"):
             self._last_draw = self._condenser.draw(x, power, size or condensed_rows(self.problem), seed, rejected)
         self._pass_seconds = self.run.seconds - began
-        self._keep_if_best(x, self._last_draw.count)
+        self._keep_if_best(x, self._last_draw.recount)
 
     @property
     def _drawn(self) -> Condensed:

@@ -43,7 +43,7 @@ class Condensed(NamedTuple):
 
     x: np.ndarray
     power: float
-    count: Count
+    recount: Count
     """Of x, on all rows."""
     weighted: Problem
     """With the weights of the rows that they stand for."""
