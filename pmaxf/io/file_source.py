@@ -32,7 +32,7 @@ T = TypeVar("T")
 
 _BLOCK_BYTES = 2**24  # small enough to stay in the last cache between its reading and its use
 _LARGEST_BLOCK_BYTES = 2**27  # a chunk larger than this is read in parts, at the cost of unpacking it again
-_FEWEST_BLOCKS = 16  # so that ranks can share a small file too
+_FEWEST_BLOCKS = 16  # so that ranks can share a small problem too
 
 
 @dataclass(frozen=True)
@@ -50,14 +50,13 @@ class _Header:
     """The column data. Only the first file's is kept; the others are compared with it by their digests."""
     column_digests: dict[str, int]
 
-    @property
-    def starts(self) -> range:
-        """The first row of each of its blocks. A file with no rows has one empty block."""
+    def starts(self, all_rows: int) -> range:
+        """The first row of each of its blocks, given the rows of all files. A file with none has one empty block."""
         rows = max(self.sizes.rows, 1)
         if not self.chunk_height:
             return range(0, rows, rows)
         row_bytes = self.sizes.matrix_bytes / rows + VECTOR_BYTES_PER_ROW
-        wanted = min(int(_BLOCK_BYTES / row_bytes), rows // _FEWEST_BLOCKS)
+        wanted = min(int(_BLOCK_BYTES / row_bytes), all_rows // _FEWEST_BLOCKS)
         in_whole_chunks = max(wanted // self.chunk_height, 1) * self.chunk_height
         return range(0, rows, max(min(in_whole_chunks, int(_LARGEST_BLOCK_BYTES / row_bytes)), 1))
 
@@ -76,15 +75,16 @@ class FileSource:
         self.sizes = Sizes.of([header.sizes for header in headers])
         self.notices_changes = all(header.is_self_contained for header in headers)
         self._headers = headers
-        self._first_blocks = [0, *accumulate(len(header.starts) for header in headers)]
+        self._starts = [header.starts(self.sizes.rows) for header in headers]
+        self._first_blocks = [0, *accumulate(map(len, self._starts))]
         """The number of each file's first block, and then the count of all blocks."""
         own_blocks = even_share(self._first_blocks[-1], team.size, team.rank)
         self.numbers = range(own_blocks.start, own_blocks.stop)
         self._own: list[tuple[_Header, range]] = []
         """Each file in which this rank has blocks, and the rows at which those start."""
         self.local_rows, self.bytes_to_hold = 0, 0.0
-        for header, first in zip(headers, self._first_blocks, strict=False):
-            if starts := header.starts[max(own_blocks.start - first, 0) : max(own_blocks.stop - first, 0)]:
+        for header, all_starts, first in zip(headers, self._starts, self._first_blocks, strict=False):
+            if starts := all_starts[max(own_blocks.start - first, 0) : max(own_blocks.stop - first, 0)]:
                 self._own.append((header, starts))
                 height = min(starts.stop, header.sizes.rows) - starts.start
                 self.local_rows += height
@@ -99,8 +99,7 @@ class FileSource:
 
     def label(self, number: int) -> str:
         place = bisect_right(self._first_blocks, number) - 1
-        header = self._headers[place]
-        path, start = header.stamp.path, header.starts[number - self._first_blocks[place]]
+        path, start = self._headers[place].stamp.path, self._starts[place][number - self._first_blocks[place]]
         return f"{path} (counting from its row {start:,})" if start else str(path)
 
     def read(self) -> Iterator[Mapping[str, Any]]:
