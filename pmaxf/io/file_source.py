@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import os
 from bisect import bisect_right
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
@@ -21,7 +21,8 @@ import xxhash
 
 from pmaxf.errors import InputError
 from pmaxf.io.hdf5 import problem_file
-from pmaxf.io.paths import PathLike, Stamp, check_readable, naming
+from pmaxf.io.hdf5.datasets import RawBytes
+from pmaxf.io.paths import PathLike, Stamp, check_readable, naming, reason
 from pmaxf.io.sizes import VECTOR_BYTES_PER_ROW, Sizes
 from pmaxf.io.suffixes import file_format
 from pmaxf.model import arrays
@@ -49,6 +50,9 @@ class _Header:
     columns: dict[str, Any]
     """The column data. Only the first file's is kept; the others are compared with it by their digests."""
     column_digests: dict[str, int]
+    labels: list[str]
+    """Those of `ROW_LABELS` that an HDF5 file has."""
+    raw_parts: dict[str, RawBytes | float] | None
 
     def starts(self, all_rows: int) -> range:
         """The first row of each of its blocks, given the rows of all files. A file with none has one empty block."""
@@ -112,14 +116,37 @@ class FileSource:
                 whole = _read_whole(header.stamp.absolute_path, self._relax)
                 yield {name: values for name, values in whole.items() if name not in COLUMN_KEYWORDS}
                 continue
-            with problem_file.opened(header.stamp.absolute_path) as contents:
-                labels = [name for name in ROW_LABELS if name in contents.vectors]
+            with _row_reader(header) as read_rows:
                 for start in starts:
                     header.stamp.check()
-                    run = slice(start, min(start + starts.step, contents.m))
-                    rows = contents.matrix_and_vectors(run)
+                    run = slice(start, min(start + starts.step, header.sizes.rows))
+                    rows = read_rows(run)
                     header.stamp.check()  # the file may have changed while it was being read
-                    yield rows | {name: partial(_read_labels, header, name, run) for name in labels}
+                    yield rows | {name: partial(_read_labels, header, name, run) for name in header.labels}
+
+
+@contextmanager
+def _row_reader(header: _Header) -> Iterator[Callable[[slice], dict[str, Any]]]:
+    """A function that reads a run of rows. It avoids HDF5 if it can, which opens a small file slower than it reads."""
+    path, parts = header.stamp.absolute_path, header.raw_parts
+    if parts is None:
+        with problem_file.opened(path) as contents:
+            yield contents.matrix_and_vectors
+        return
+
+    def read_part(name: str, run: slice) -> Any:
+        if not isinstance(part := parts[name], RawBytes):
+            return part
+        width = header.sizes.columns if name == "A" else 1
+        values = np.empty((run.stop - run.start, width), part.dtype)
+        part._replace(descriptor=file.fileno()).read_into(values, first_entry=run.start * width)
+        return values if name == "A" else values.ravel()
+
+    try:
+        with open(path, "rb", buffering=0) as file:
+            yield lambda run: {name: read_part(name, run) for name in parts}
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {reason(error)}. Correct that, and try again.") from error
 
 
 def _header(path: PathLike, relax: bool, keeps_columns: bool) -> _Header:
@@ -130,6 +157,7 @@ def _header(path: PathLike, relax: bool, keeps_columns: bool) -> _Header:
             all_rows, columns = slice(0, contents.m), contents.column_data()
             sizes, bytes_to_hold = contents.sizes(all_rows), contents.bytes_to_hold(all_rows)
             chunk_height, is_self_contained = contents.matrix.chunk_height, contents.is_self_contained
+            labels, raw_parts = [name for name in ROW_LABELS if name in contents.vectors], contents.raw_parts()
             contents.log_orientation()
     else:
         whole = _read_whole(path, relax)
@@ -137,10 +165,11 @@ def _header(path: PathLike, relax: bool, keeps_columns: bool) -> _Header:
         sizes = Sizes.of_matrix(whole["A"])
         bytes_to_hold = sizes.matrix_bytes + VECTOR_BYTES_PER_ROW * sizes.rows
         chunk_height, is_self_contained = 0, True
+        labels, raw_parts = [], None
     with naming(path):
         digests = _digests(columns, sizes.columns)
     kept_columns = columns if keeps_columns else {}
-    return _Header(stamp, sizes, bytes_to_hold, chunk_height, is_self_contained, kept_columns, digests)
+    return _Header(stamp, sizes, bytes_to_hold, chunk_height, is_self_contained, kept_columns, digests, labels, raw_parts)
 
 
 def _digests(columns: dict[str, Any], n: int) -> dict[str, int]:

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 
 from pmaxf.errors import InputError
 from pmaxf.io.hdf5.container import Format, attribute
-from pmaxf.io.hdf5.datasets import length, numbers, read_names, read_part, texts
+from pmaxf.io.hdf5.datasets import RawBytes, length, numbers, read_names, read_part, texts
 from pmaxf.io.hdf5.spread import Part, storable, write_spread
 from pmaxf.io.hdf5.stored_matrix import Dense, open_matrix
 from pmaxf.io.parts import BY_COLUMN, BY_ROW, KNOWN, SCALARS, nearest_part
@@ -62,6 +62,15 @@ class Contents:
         """Whether all the rows lie in this file, and none in a shard, an external file or a linked one."""
         datasets = [*self.vectors.values(), *self.matrix.datasets]
         return not any(dataset.is_virtual or dataset.external or dataset.file != self.file for dataset in datasets)
+
+    def raw_parts(self) -> dict[str, RawBytes | float] | None:
+        """Where A, the limits and the weights lie in this file, or their one value. None if reading needs HDF5."""
+        if not isinstance(self.matrix, Dense) or self.matrix.transposed or not self.is_self_contained:
+            return None
+        parts: dict[str, Any] = {"A": self.matrix.dataset.raw_bytes}
+        for name in self.vectors.keys() & ROW_DEFAULTS:
+            parts[name] = self.vector(name, slice(0, 1)) if self._is_one_for_all(name) else self.vectors[name].raw_bytes
+        return None if any(part is None for part in parts.values()) else parts
 
     def column_data(self) -> dict[str, Any]:
         """The arguments of `Problem` that belong to no row."""
