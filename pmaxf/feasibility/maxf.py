@@ -24,7 +24,7 @@ from pmaxf.feasibility.counting import Count, count_each, count_violated, is_at_
 from pmaxf.feasibility.exact.prover import TOO_LARGE, ProvingSearch
 from pmaxf.feasibility.residues import snapped_points
 from pmaxf.feasibility.search.condensed import CondensedSearch, is_too_tall
-from pmaxf.feasibility.search.effort import time_share
+from pmaxf.feasibility.search.effort import mention_if_cut_short, time_share
 from pmaxf.ipm.driver import optimize
 from pmaxf.ipm.solution import Solution
 from pmaxf.model.checks import primal, proofs
@@ -150,6 +150,8 @@ def _elastic_optimum(problem: Problem, run: Run, start: np.ndarray | None) -> So
     share = _ELASTIC_SHARE if may_cut_short else 1.0
     with run.quietly(), time_share(run, share):  # its objective is not the count
         solution = optimize(problem, run, start)
+        if solution.status == Status.TIME_LIMIT:
+            mention_if_cut_short(run, "the elastic LP")
     run.state["elastic unfinished"] = solution.status == Status.INTERRUPTED
     return solution
 

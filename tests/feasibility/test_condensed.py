@@ -45,6 +45,13 @@ def test_a_feasible_stream_is_optimal_and_strictly_inside(method):
     assert (problem.A @ result.x).min() > 1.001
 
 
+@pytest.mark.parametrize("limit", [0, None])
+def test_the_log_says_when_a_time_limit_cuts_the_work_short(limit, capfd):
+    pmaxf.maxf(streamed(pmaxf.Problem(labelled(30_000, 3), 1.0)), time_limit=limit, verbose=True)
+    log = "".join(capfd.readouterr())
+    assert ("cut the elastic LP short" in log) == ("cut the search's opening short" in log) == (limit == 0)
+
+
 def test_a_cluster_of_outliers_does_not_capture_a_condensed_search():
     A, y, _ = planted_plane("cluster", 40_000, 5, outliers=0.5)
     assert pmaxf.maxf(pmaxf.Problem(A, y - WIDTH, b_upper=y + WIDTH)).n_violated <= 20_000

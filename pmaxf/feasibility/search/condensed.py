@@ -20,7 +20,7 @@ from pmaxf.feasibility.counting import Count, count_each, is_at_most
 from pmaxf.feasibility.decided_rows import hopeless_weight
 from pmaxf.feasibility.search.condensing import Condensed, Condenser, condensed_rows
 from pmaxf.feasibility.search.driver import Search
-from pmaxf.feasibility.search.effort import Effort, has_time_limit, time_share
+from pmaxf.feasibility.search.effort import Effort, has_time_limit, mention_if_cut_short, time_share
 from pmaxf.feasibility.search.moves.ransac import are_mostly_two_sided
 from pmaxf.feasibility.search.portfolio import Portfolio
 from pmaxf.feasibility.work import SECOND, Work, limited, pass_work
@@ -115,6 +115,8 @@ class CondensedSearch:
                 if self._condense_at_best(_NARROW):
                     bound = max(bound, self._lower_bound())
                     self._close_in(bound)
+                else:
+                    mention_if_cut_short(self.run, "the search's opening")
         self._centre()
         return self.x, bound
 

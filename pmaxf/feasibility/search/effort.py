@@ -7,12 +7,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pmaxf.feasibility.work import SECOND
+from pmaxf.model.result import Status
 from pmaxf.model.run import Run
 
 WORTH = 1000 * SECOND
 """The work that all of the violated weight is worth. So a second's work pays if it gains a thousandth of that."""
 _LEAST_RETURN = 0.3  # a gain is *real* if, at that price, it pays for this part of all the work so far
 _PATIENCE = 2.5  # the search may last this many times as long as it took to make its last real gain
+
+
+def mention_if_cut_short(run: Run, stage: str) -> None:
+    """The status is `feasible` however little of the work was done, so the log has to tell. Collective."""
+    if run.should_stop() == Status.TIME_LIMIT:
+        run.mention(f"The time limit cut {stage} short. A longer limit, or none, may give a far better answer.")
 
 
 def has_time_limit(run: Run) -> bool:
