@@ -6,7 +6,7 @@ step makes the point worse, but it ends at a local optimum. So the exemptions ar
 convex approximation that exempts nothing, which is the CVaR problem of Rockafellar and Uryasev (2000).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from pmaxf.model.decisions.budgets import Budgets
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Status
 from pmaxf.model.run import Run
+from pmaxf.model.units import natural_units
 
 _MOST_ROUNDS = 60
 _PATIENCE = 4  # rounds without progress towards the budgets
@@ -28,6 +29,7 @@ _CONCENTRATIONS = 3  # in a row; later ones gain almost nothing
 _NARROWEST = 0.02  # of a budget: the last stage's window
 _SLOW_NARROWING, _QUICK_NARROWING = 0.8, 0.5  # from stage to stage; more stages find better optima
 _CHEAP_ENTRIES = 3e6  # up to which the slow stages take about a second
+_FAR = 1e9  # in natural units: a step after which the rows in its way are missed by more than any others
 
 
 @dataclass(frozen=True)
@@ -128,6 +130,20 @@ class Stages:
             if point.excess or not point.beats(before):
                 break
         return point
+
+    def exempt_rare_column(self) -> None:
+        """Exempt the rows of the rarest column along which the objective falls for ever, if the budgets might allow it.
+
+        The stages exempt a row only once it is among the worst, and a column of its own lets it hold in all of them.
+        """
+        problem, budgets, nonzeros = self.problem, self.budgets, self.problem.totals.column_counts
+        is_open = (problem.c != 0) & (problem.q == 0) & np.isinf(np.where(problem.c > 0, problem.lower, problem.upper))
+        is_rare = nonzeros * budgets.total.sum() <= problem.m * budgets.allowance.sum()
+        columns = np.flatnonzero(is_open & is_rare)
+        if len(columns) and self.best.excess == 0 and not self.is_over:
+            column, x = columns[nonzeros[columns].argmin()], self.best.x.copy()
+            x[column] -= np.sign(problem.c[column]) * _FAR * natural_units(problem).column[column]
+            self.concentrate(replace(self.best, x=x), rounds=1)
 
     def graduate(self, point: Candidate | None = None, left: np.ndarray | None = None) -> None:
         """Exempt more and more of each budget, and charge for the shortfall of a narrowing window of rows.

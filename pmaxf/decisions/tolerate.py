@@ -46,12 +46,14 @@ def tolerate(
         x = checked_start(problem, start)
         first = None if x is None else stages.offer("start", np.clip(x, problem.lower, problem.upper))
         if stages.has_objective and is_too_tall(minimisation) and graduate_from_a_sample(stages, first):
+            stages.exempt_rare_column()
             return _report(problem, stages, None)
         stages.meet_budgets(first)
         exchange(stages, until_met=True)
         least_excess = _search_with_maxf(stages)
         if stages.has_objective and stages.best.excess == 0:
             stages.concentrate(stages.best, rounds=1)
+            stages.exempt_rare_column()
             stages.graduate()
             exchange(stages)
         return _report(problem, stages, least_excess)

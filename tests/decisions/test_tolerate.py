@@ -92,6 +92,14 @@ def test_statuses_are_proved():
         assert pmaxf.verify(problem, result)
 
 
+def test_a_column_that_only_a_few_rows_limit_is_unbounded():
+    rng = np.random.default_rng(0)
+    A = np.column_stack([np.ones(3000), rng.normal(size=3000), np.arange(3000) < 30])
+    b = A @ [10, 1, -50] + rng.standard_t(2, 3000)
+    result = pmaxf.tolerate(problem := pmaxf.Problem(A, b, c=A.mean(axis=0)), 0.05)
+    assert result.status == "unbounded" and pmaxf.verify(problem, result)
+
+
 def test_verify_rejects_false_claims():
     problem = chance_constraints(0, 30)
     result = pmaxf.tolerate(problem, SHARES)
