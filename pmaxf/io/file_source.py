@@ -169,7 +169,9 @@ def _header(path: PathLike, relax: bool, keeps_columns: bool) -> _Header:
     with naming(path):
         digests = _digests(columns, sizes.columns)
     kept_columns = columns if keeps_columns else {}
-    return _Header(stamp, sizes, bytes_to_hold, chunk_height, is_self_contained, kept_columns, digests, labels, raw_parts)
+    return _Header(
+        stamp, sizes, bytes_to_hold, chunk_height, is_self_contained, kept_columns, digests, labels, raw_parts
+    )
 
 
 def _digests(columns: dict[str, Any], n: int) -> dict[str, int]:

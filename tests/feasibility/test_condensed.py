@@ -57,6 +57,16 @@ def test_a_cluster_of_outliers_does_not_capture_a_condensed_search():
     assert pmaxf.maxf(pmaxf.Problem(A, y - WIDTH, b_upper=y + WIDTH)).n_violated <= 20_000
 
 
+def test_more_samples_find_a_better_point_on_rounded_data(monkeypatch):
+    monkeypatch.setattr(condensing, "_PILOT_ROWS", 3000)
+    rng, m = np.random.default_rng(2), 60_000
+    A = np.column_stack([np.ones(m), rng.uniform(0, 12, m), rng.normal(size=(m, 3))])
+    y = np.round(A @ [10, 0.25, 1, -2, 0.5] + rng.standard_t(2, m))
+    found = pmaxf.maxf(problem := pmaxf.Problem(A.round(), y - 3, b_upper=y + 3))
+    monkeypatch.setattr(condensed, "_TIED_SAMPLES", 0)
+    assert found.n_violated < pmaxf.maxf(problem).n_violated
+
+
 def test_the_rows_of_rare_columns_are_satisfied(monkeypatch):
     monkeypatch.setattr(condensing, "_PILOT_ROWS", 2000)
     A, y, _ = planted_plane("cluster", 60_000, 3, outliers=0.3)

@@ -24,11 +24,15 @@ from pmaxf.feasibility.search.effort import Effort, has_time_limit, mention_if_c
 from pmaxf.feasibility.search.moves.ransac import are_mostly_two_sided
 from pmaxf.feasibility.search.portfolio import Portfolio
 from pmaxf.feasibility.work import SECOND, Work, limited, pass_work
+from pmaxf.model.checks.violation import shortfall
 from pmaxf.model.problem import Problem
 from pmaxf.model.run import Run
 
 _LEAST_SHRINKAGE = 2.5  # rows in memory are condensed only if that makes them this many times fewer
 _SETTLING_ROWS = 20_000  # of the condensed problem on which a sampled start is settled
+_TIGHT = 1e-6  # of a range's width: a row this near to a limit just holds
+_TIED_ROWS_PER_COLUMN = 10  # that just hold in the pilot; without ties, a vertex has one for each column
+_TIED_SAMPLES = 120  # divided by the number of columns, with which each one's work grows
 # A row's chance of being drawn falls as this power of its distance, in each kind of round.
 _EVEN, _BROAD, _NARROW = 0.0, 1.5, 2.0
 _SMOOTHING_WIDTH = 0.15  # the first width of the smoothed count in the opening's later rounds; see `moves.smoothing`
@@ -100,6 +104,21 @@ class CondensedSearch:
                 x = self._moved(self._drawn.weighted, x, Portfolio.settle)
                 self._last_draw = None  # it is too small for any other use
             self._propose(x)
+            self._sample_again_if_tied(x)
+
+    def _sample_again_if_tied(self, x: np.ndarray) -> None:
+        """On rounded data the best points are isolated ones, at which many rows just hold, and no descent joins them.
+
+        The pilot is too small to rank them. So random halves of it each propose one, for the next pass to count.
+        """
+        pilot, team, n = self._condenser.pilot, self.problem.team, self.problem.n
+        width = pilot.b_upper - pilot.b
+        is_tight = np.isfinite(width) & (np.abs(shortfall(pilot, pilot.rows.dot(x))) < _TIGHT * width)
+        if team.sum(int(is_tight.sum())) > _TIED_ROWS_PER_COLUMN * n:
+            rng = np.random.default_rng([self.run.settings.seed, team.rank])
+            for _ in range(_TIED_SAMPLES // n):
+                if not self.run.should_stop():
+                    self._propose(self._moved(pilot.subset(rng.random(len(width)) < 0.5), self.x, Portfolio.sample))
 
     def improve(self, origin: np.ndarray, bound: float) -> tuple[np.ndarray, float]:
         """The centred best point and the lower bound, from the elastic optimum or the user's start."""
