@@ -78,8 +78,9 @@ def test_small_pairs_need_no_solver_of_their_own(monkeypatch):
     [(300, 0.2, "decomposition"), (300, 0.02, "coordinate"), (2000, 0.2, "coordinate"), (2000, 0.8, "interior")],
 )
 def test_the_linear_solver_follows_the_rows_and_their_fill(count, fill, solver):
-    X = sp.random_array((count, 60), density=fill, format="csr", rng=np.random.default_rng(0))
-    assert SVC(kernel="linear", C=0.1).fit(X, X @ np.sin(np.arange(60)) > 0).solver_[0] == solver
+    width = 200 if fill < 0.1 else 60  # a few entries in each row; with about one, a rival soon takes over from descent
+    X = sp.random_array((count, width), density=fill, format="csr", rng=np.random.default_rng(0))
+    assert SVC(kernel="linear", C=0.1).fit(X, X @ np.sin(np.arange(width)) > 0).solver_[0] == solver
 
 
 def test_the_interior_point_solver_keeps_only_true_support_vectors_of_unscaled_features():
