@@ -222,3 +222,15 @@ def test_a_matrix_that_is_chunked_by_column_is_read_in_few_system_calls(tmp_path
     before = psutil.Process().io_counters().read_count
     assert np.array_equal(pmaxf.read(path).A, A)
     assert psutil.Process().io_counters().read_count - before < 50_000
+
+
+def test_small_plain_shards_are_one_block_each_and_need_hdf5_only_once(tmp_path, monkeypatch):
+    A, paths = np.arange(1200).reshape(400, 3), [tmp_path / f"{k}.h5" for k in range(20)]
+    for path, rows in zip(paths, np.split(A, 20), strict=True):
+        with h5py.File(path, "w", userblock_size=512) as file:
+            file["A"], file["b"], file["weight"] = rows.astype(np.float32), rows[:, :1].astype(np.int16), 2.0
+    problem = pmaxf.read(paths, stream=True)
+    monkeypatch.delattr("pmaxf.io.hdf5.problem_file.opened")
+    held = problem.in_memory()
+    assert np.array_equal(held.A, A) and np.array_equal(held.b, A[:, 0]) and np.all(held.weight == 2)
+    assert sum(1 for _ in problem.blocks()) == 20
