@@ -7,14 +7,30 @@ from pmaxf.model.problem import Problem
 # A row is decided only if it stays so when the bounds are widened by this many tolerances, or this part of their size.
 _WIDENING_TOLERANCES = 10
 _LEAST_WIDENING = 1e-8
+_NEARLY_ALL = 0.999  # of a sum, to allow for its rounding
 
 
 def decided_rows(problem: Problem, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
     """Masks of the hopeless rows, and of those that hold everywhere within the bounds."""
+    rows, is_unbounded = problem.rows, np.isinf(problem.upper - problem.lower)
+    if np.all(np.isinf(problem.lower) & np.isinf(problem.upper)):
+        is_empty, holds_at_zero = rows.influence == 0, (problem.b <= 0) & (problem.b_upper >= 0)
+        return is_empty & ~holds_at_zero, is_empty & holds_at_zero
     least, most = _activity_range(problem, tolerance)
     never_holds = (most < problem.b) | (least > problem.b_upper)
     always_holds = (least >= problem.b) & (most <= problem.b_upper)
-    return never_holds, always_holds
+    if not is_unbounded.any():
+        return never_holds, always_holds
+
+    # A row with unbounded columns is hopeless only if each of them, on leaving its one bound, takes it further off.
+    outward = np.isinf(problem.upper) - 1.0 * np.isinf(problem.lower)
+    side, n_unbounded = np.where(least > problem.b_upper, 1.0, -1.0), rows.pattern_dot(is_unbounded)
+    # Sums pick out the few likely rows. Their signs then decide, as a sum can lose a tiny entry.
+    is_likely = side * rows.dot(outward) > _NEARLY_ALL * rows.dot(1.0 * is_unbounded, absolute=True)
+    likely = np.flatnonzero(never_holds & is_likely)
+    n_leading_off = np.zeros(len(rows))
+    n_leading_off[likely] = side[likely] * (rows.view(likely).to_sparse().sign() @ outward)
+    return never_holds & (n_leading_off == n_unbounded), always_holds & (n_unbounded == 0)
 
 
 def hopeless_rows(problem: Problem, tolerance: float) -> np.ndarray:
@@ -31,17 +47,10 @@ def hopeless_weight(problem: Problem, tolerance: float) -> float:
 
 
 def _activity_range(problem: Problem, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
-    """Safe limits on A·x within the bounds. They are infinite for a row with an entry in an unbounded column."""
-    rows = problem.rows
-    is_unbounded = np.isinf(problem.lower) | np.isinf(problem.upper)
-    if is_unbounded.all():
-        radius = np.where(rows.influence == 0, 0.0, np.inf)
-        return -radius, radius
-    lower = np.where(is_unbounded, 0.0, problem.lower)
-    upper = np.where(is_unbounded, 0.0, problem.upper)
+    """Safe limits on A·x within the bounds, if a column with one bound stays at it, and a free one at zero."""
+    lower = np.where(np.isinf(problem.lower), np.nan_to_num(problem.upper, posinf=0.0), problem.lower)
+    upper = np.where(np.isinf(problem.upper), lower, problem.upper)
     widening = max(_WIDENING_TOLERANCES * tolerance, _LEAST_WIDENING) * np.maximum(-lower, upper)
-    middle = rows.dot((lower + upper) / 2)
-    radius = rows.dot((upper - lower) / 2 + widening, absolute=True)
-    if is_unbounded.any():
-        radius[rows.pattern_dot(is_unbounded) > 0] = np.inf
+    middle = problem.rows.dot((lower + upper) / 2)
+    radius = problem.rows.dot((upper - lower) / 2 + widening, absolute=True)
     return middle - radius, middle + radius
