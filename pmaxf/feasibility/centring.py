@@ -24,10 +24,10 @@ _MULTIPLES = 1024  # of x, that `best_multiple` compares
 _HARD_WEIGHT = 1e100  # stands for infinity in sums that also subtract
 
 
-def best_multiple(problem: Problem, x: np.ndarray) -> np.ndarray:
+def best_multiple(problem: Problem, x: np.ndarray, tolerance: float) -> np.ndarray:
     """The positive multiple of x, within the bounds, that adds the most weight to the rows that x satisfies."""
     team, weight, activity = problem.team, problem.weights(1.0), problem.rows.dot(x)
-    violated = violated_rows(problem, x, activity=activity)
+    violated = violated_rows(problem, x, tolerance, activity)
 
     # The range of multiples that lose no row and keep the bounds.
     starts, ends = _multiples_within(activity, problem.b, problem.b_upper)
@@ -48,7 +48,7 @@ def best_multiple(problem: Problem, x: np.ndarray) -> np.ndarray:
     gains = np.cumsum(team.sum(changes.astype(np.float64)))[:-1]
     best = multiples[gains == gains.max()]
     scaled = team.broadcast(float(best[np.abs(np.log(best)).argmin()])) * x  # of equals, the nearest to 1
-    is_better = gains.max() > 0 and not team.any(np.any(violated_rows(problem, scaled) & kept))
+    is_better = gains.max() > 0 and not team.any(np.any(violated_rows(problem, scaled, tolerance) & kept))
     return scaled if is_better else x
 
 

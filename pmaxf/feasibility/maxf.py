@@ -27,7 +27,7 @@ from pmaxf.feasibility.search.condensed import CondensedSearch, is_too_tall
 from pmaxf.feasibility.search.effort import mention_if_cut_short, time_share
 from pmaxf.ipm.driver import optimize
 from pmaxf.ipm.solution import Solution
-from pmaxf.model.checks import primal, proofs
+from pmaxf.model.checks import optimality, proofs
 from pmaxf.model.checks.violation import violated_rows
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Result, Status
@@ -112,7 +112,7 @@ def most_feasible(problem: Problem, run: Run, start: np.ndarray | None) -> tuple
         search = CondensedSearch(problem, run, origin)
         x = search.centre_and_gain(origin)
     else:
-        x = centre_and_gain(problem, best_multiple(problem, origin), run)
+        x = centre_and_gain(problem, best_multiple(problem, origin, run.settings.tolerance), run)
     if not _surely_keeps_hard_rows(problem, run, x):
         uncentred = search.best.x if isinstance(search, ProvingSearch) else origin
         x = uncentred if _surely_keeps_hard_rows(problem, run, uncentred) else origin
@@ -141,7 +141,7 @@ def _surely_keeps_hard_rows(problem: Problem, run: Run, x: np.ndarray) -> bool:
     """The centre of a vast box can be so far out that rounding leaves a hard row in doubt, which `verify` rejects."""
     if problem.is_streamed or not _has_hard_rows(problem):
         return True
-    return primal.primal_error(problem, natural_units(problem), x, problem.rows.dot(x)) <= run.settings.tolerance
+    return optimality.tally(problem, natural_units(problem), x).primal_error <= run.settings.tolerance
 
 
 def _elastic_optimum(problem: Problem, run: Run, start: np.ndarray | None) -> Solution:

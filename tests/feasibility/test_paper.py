@@ -64,8 +64,13 @@ def test_it_satisfies_more_than_the_elastic_lp_on_planted_outliers():
 def test_the_best_multiple_respects_satisfied_rows_and_bounds():
     rows = Problem([[1], [1], [1], [-1]], [2, 4, 8, -6]).without_objective(1.0)
     with np.errstate(all="ignore"):
-        assert 4 <= best_multiple(rows, np.ones(1))[0] <= 6
-        assert 2 <= best_multiple(rows.replace(upper=3.0), np.ones(1))[0] <= 3
+        assert 4 <= best_multiple(rows, np.ones(1), 1e-8)[0] <= 6
+        assert 2 <= best_multiple(rows.replace(upper=3.0), np.ones(1), 1e-8)[0] <= 3
+
+
+def test_scaling_keeps_an_equality_that_holds_within_a_loose_tolerance():
+    problem = Problem([[1], [1]], [1, 2], b_upper=[1, np.inf], weight=[5, 1])
+    assert pmaxf.maxf(problem, start=[1 + 1e-5], method="paper", tolerance=1e-4).objective == 1
 
 
 def test_tiny_limits_are_not_met_by_zero():

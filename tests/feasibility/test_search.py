@@ -7,6 +7,7 @@ import pytest
 import pmaxf
 from benchmarks.search import random_system
 from benchmarks.search_peers import big_m, recount, removal
+from pmaxf.feasibility.decided_rows import hopeless_rows
 from pmaxf.feasibility.search import condensed, condensing, driver, own_copy, portfolio
 from pmaxf.feasibility.search.effort import Effort
 from pmaxf.feasibility.search.incumbent import Incumbent
@@ -46,6 +47,13 @@ def test_bound_adds_the_lighter_row_of_each_opposed_pair_and_hopeless_rows():
     weight = [1.0, 5.0, np.inf, 2.0, 3.0, 4.0, 0.25, 0.5]
     result = checked(pmaxf.Problem(A, [1, 1, 1, 0, 0, 0, 1, 31], weight=weight, upper=10, lower=-10))
     assert (result.status, result.lower_bound, list(result.violated)) == ("optimal", 8.75, [0, 4, 5, 6, 7])
+
+
+def test_one_sided_bounds_make_a_row_hopeless_only_if_none_of_its_columns_can_help():
+    A = [[1, -1, 0], [-1, 1, 0], [1, 1e-20, 0], [1, -1, 1e-20], [1, -1, 0]]
+    b, b_upper = [-np.inf, 0, -np.inf, -np.inf, -np.inf], [0, np.inf, 0, 0, 1]
+    problem = pmaxf.Problem(A, b, b_upper=b_upper, lower=[1, -np.inf, -np.inf], upper=[np.inf, 0, np.inf])
+    assert hopeless_rows(problem, 1e-8).tolist() == [True, True, False, False, False]
 
 
 def test_beats_removal_and_the_paper_and_ends_well_inside():
@@ -118,6 +126,23 @@ def test_the_default_effort_finds_the_least_count_in_the_plane(m):
 def test_a_tiny_margin_in_a_huge_box_changes_no_count():
     A = labelled(80, 4, noise=1)
     assert checked(pmaxf.Problem(A, 1e-6, lower=-1e9, upper=1e9)).objective == checked(pmaxf.Problem(A, 1.0)).objective
+
+
+def test_a_last_centre_that_leaves_a_hard_row_in_doubt_gives_way_to_the_best_point(monkeypatch):
+    problem = pmaxf.Problem(labelled(80, 4, noise=1), 1.0, weight=np.r_[np.inf, np.ones(79)])
+    least, improve = checked(problem).objective, driver.Search.improve
+    monkeypatch.setattr(driver.Search, "improve", lambda *arguments: (np.zeros(4), improve(*arguments)[1]))
+    assert checked(problem).objective == least < checked(problem, method="paper").objective
+
+
+def test_a_hard_row_at_a_distant_origin_in_a_vast_box_passes_verify():
+    A = [[-2, 3, -1], [-2, -1, 3], [-1, 3, -2], [-1, -1, 2], [3, 2, -5], [1, -1, 0], [2, -3, 1], [-1, -3, 4]]
+    A = np.vstack([A, [0.87, 0.19, 0.38], [0.08, 0.42, 0.42]])
+    b = 1.7e9 * A[:, 0] + [3, 1, -3, 0, 1, 2, 3, 2, 0, 0]
+    b_upper, weight = np.r_[b[:2], np.full(8, np.inf)], np.r_[np.inf, np.inf, np.ones(8)]
+    problem = pmaxf.Problem(A, b, b_upper=b_upper, weight=weight, lower=-1e15, upper=1e15)
+    result = pmaxf.maxf(problem)
+    assert result.status.is_answer and pmaxf.verify(problem, result)
 
 
 def test_does_not_go_far_out_to_where_tolerances_excuse_equalities():

@@ -209,7 +209,7 @@ class CondensedSearch:
         while len(rejected) < _MOST_CENTRINGS and not self.run.should_stop():
             if rejected:
                 self._condense(self.x, _NARROW, rejected=rejected)
-            start = self.x if rejected else best_multiple(self._drawn.weighted, self.x)
+            start = self.x if rejected else best_multiple(self._drawn.weighted, self.x, self.run.settings.tolerance)
             with self.run.quietly():
                 centre = centre_and_gain(self._drawn.weighted, start, self.run)
             self._propose(centre)

@@ -61,7 +61,7 @@ class Search:
         The paper's answer is among the starts, so the search cannot end worse unless a time limit cuts that short.
         """
         problem, run, best = self.problem, self.run, self.best
-        origin = best_multiple(problem, origin)
+        origin = best_multiple(problem, origin, best.tolerance)
         papers_x, round_seconds = self._start_from_paper(origin)
         best.bound = max(bound, hopeless_weight(problem, best.tolerance))
         with time_share(run, _SEARCH_SHARE, needed_after=_CENTRING_ROUNDS * round_seconds + _CENTRING_SECONDS):
