@@ -20,9 +20,8 @@ from typing import Any
 import numpy as np
 
 from pmaxf.feasibility.centring import best_multiple, centre_and_gain
-from pmaxf.feasibility.counting import Count, count_each, count_violated, is_at_most
+from pmaxf.feasibility.counting import Count, count_violated, is_at_most
 from pmaxf.feasibility.exact.prover import TOO_LARGE, ProvingSearch
-from pmaxf.feasibility.residues import snapped_points
 from pmaxf.feasibility.search.condensed import CondensedSearch, is_too_tall
 from pmaxf.feasibility.search.effort import mention_if_cut_short, time_share
 from pmaxf.ipm.driver import optimize
@@ -101,7 +100,7 @@ def most_feasible(problem: Problem, run: Run, start: np.ndarray | None) -> tuple
     first = _elastic_optimum(problem, run, start) if needs_elastic else _nearest_allowed(problem, run, x)
     if first.status == Status.INFEASIBLE:
         return _counted(problem, run, first), np.inf
-    origin = _without_residues(problem, run, first.x)
+    origin = np.clip(first.x, problem.lower, problem.upper)
     bound = run.state.get("lower bound", 0.0)
     if needs_elastic and not problem.is_streamed:
         bound = max(bound, _certified_bound(problem, run, first))
@@ -176,11 +175,3 @@ def _certified_bound(problem: Problem, run: Run, elastic: Solution) -> float:
         least = block.weights(1.0).min(where=block.part_of(y) != 0, initial=least)
     least = problem.team.min(float(least))
     return least if least < np.inf else 0.0
-
-
-def _without_residues(problem: Problem, run: Run, x: np.ndarray) -> np.ndarray:
-    """x, with entries that are nearly zero or at a bound made exactly so if that satisfies more weight."""
-    points = list(snapped_points(problem, x, natural_units(problem).column))
-    if len(points) == 1 or (problem.is_streamed and run.should_stop()):
-        return points[0]
-    return points[np.argmin([count.weight for count in count_each(problem, points, run.settings.tolerance)])]

@@ -91,6 +91,6 @@ class Tree:
         before = best.weight
         simplex = Simplex(system, best.x, self._portfolio.rng, best.tolerance)
         yield from simplex.minimise(np.where(np.isinf(system.weight), np.inf, rows[self._covering.merged]))
-        yield from best.offer_solution(simplex.point(), simplex.violated_weight)
+        yield from best.offer_solution(simplex.point())
         if best.weight < before:
             yield from self._portfolio.settle()

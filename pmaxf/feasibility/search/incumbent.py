@@ -6,7 +6,6 @@ from collections.abc import Callable
 import numpy as np
 
 from pmaxf.feasibility.counting import is_at_most
-from pmaxf.feasibility.residues import snapped_points
 from pmaxf.feasibility.work import Work, Working, pass_work, repeated, totalled
 from pmaxf.model.checks.violation import violated_rows, violated_weight
 from pmaxf.model.problem import Problem
@@ -70,13 +69,10 @@ class Incumbent:
         if self.weight == np.inf:
             self.x, self.violated = x, violated
 
-    def offer_solution(self, x: np.ndarray, promised: float) -> Work:
-        """Offer an LP's solution. If its residues make it violate more than the `promised` weight, clear them."""
-        for point in snapped_points(self.problem, x, self.units.column):
-            self.offer(point)
-            yield _SOLUTION_PASSES * self.pass_work
-            if is_at_most(self.weight, promised):
-                return
+    def offer_solution(self, x: np.ndarray) -> Work:
+        """Offer an LP's solution, which may miss its bounds by a rounding error."""
+        self.offer(np.clip(x, self.problem.lower, self.problem.upper))
+        yield _SOLUTION_PASSES * self.pass_work
 
     def shrink_if_distant(self) -> None:
         """Scale down a best point that is too far out to pivot from, unless that violates more weight."""

@@ -15,7 +15,6 @@ from pmaxf.feasibility.search.moves.removal import remove
 from pmaxf.feasibility.search.moves.vertices import VertexMoves
 from pmaxf.feasibility.simplex.elastic_lp import InteriorLP
 from pmaxf.feasibility.work import SECOND, SLICE, Shared, Work, Working, in_step, iteration_work, limited, repeated
-from pmaxf.model.checks.violation import violated_weight
 from pmaxf.rows import sampling
 
 # Removal. Noise is the spread of the lognormal factors on the rows' costs.
@@ -58,7 +57,7 @@ class InteriorMoves:
         self.wanted_work = max(_WANTED_REMOVALS * removal_work, _LEAST_WANTED)
 
     def opening(self, origin: np.ndarray) -> Work:
-        return self._best.offer_solution(origin, 0.0)
+        return iter(())
 
     def shares(self, origin: np.ndarray) -> list[Shared]:
         problem, shares = self._problem, []
@@ -129,4 +128,4 @@ class InteriorMoves:
         return InteriorLP(self._problem, self._best.units, self._best.run, self._best.x)
 
     def _offer(self, lp: InteriorLP) -> Work:
-        return self._best.offer_solution(lp.point(), violated_weight(self._problem, lp.shortfalls() > 0))
+        return self._best.offer_solution(lp.point())

@@ -197,7 +197,7 @@ class VertexMoves:
         """Offer a vertex that beats the incumbent. One that ties is the next start, so the moves cross plateaus."""
         best, promised = self._best, simplex.violated_weight
         if not is_at_most(best.weight, promised):
-            yield from best.offer_solution(simplex.point(), promised)
+            yield from best.offer_solution(simplex.point())
         if is_at_most(best.weight, promised) and is_at_most(promised, best.weight):
             self._best_vertex, self._best_vertex_weight = simplex.copy(), best.weight
         yield simplex.take_work()
