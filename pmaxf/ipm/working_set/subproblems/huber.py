@@ -38,7 +38,7 @@ _MOST_STEPS = 30
 # The Newton step.
 _WARM_DOUBT = 0.2  # see `first_duals`; without a start, the doubt is full
 _MEMORY = 0.4  # the share of the last Hessian that is kept. All widths estimate the same matrix, so this lessens noise
-_GRAM_SPEED = 25  # BLAS does this many multiplications of a Gram matrix in the time of one in a matrix-vector product
+_GRAM_SPEED = 20  # BLAS does about this many multiplications of a Gram matrix in the time of one in A·x
 _RIDGE = 1e-11  # of the diagonal, for columns that depend on others
 _RIDGE_SHARE = 1e-2  # of the predicted descent: if the ridge accounts for more, it has distorted the step
 _WEAK_PIVOT = 1e-9  # of its diagonal entry. Such a pivot shows columns that nearly depend on others
@@ -75,7 +75,10 @@ def rough_optimum(problem: Problem, start: np.ndarray | None, is_for_narrowing: 
     for step in range(_MOST_STEPS):
         smoothed.narrow(activity, wanted)
         duals, curvature, is_curved = smoothed.derivatives(activity, predicted)
-        latest = _sampled_gram(problem, curvature, smoothed.influence, seed=step)
+        if hessian is None:  # the first Hessian's diagonal gives the norm for the rows' leverage, in all steps
+            diagonal = rows.square_combine(curvature)
+            squared_norms = rows.square_dot(np.divide(1.0, diagonal, out=0 * diagonal, where=diagonal > 0))
+        latest = _sampled_gram(problem, curvature, squared_norms, seed=step)
         hessian = latest if hessian is None else _MEMORY * hessian + (1 - _MEMORY) * latest
         combined = combined + rows.combine(duals - last_duals)  # Aᵀy; most duals stay, and their rows are not read
         last_duals = duals
@@ -197,21 +200,21 @@ def _line_search(slope_at: Callable[[float], float]) -> float | None:
     return short if long < np.inf and short > 0 else None
 
 
-def _sampled_gram(problem: Problem, curvature: np.ndarray, influence: np.ndarray, seed: int) -> np.ndarray:
+def _sampled_gram(problem: Problem, curvature: np.ndarray, squared_norms: np.ndarray, seed: int) -> np.ndarray:
     """An estimate of AᵀDA, from as many rows as cost about what a product with all rows does. Collective.
 
-    Half of them are drawn evenly, and half by their leverage.
+    Half of them are drawn evenly, and half by their leverage, so that no column is missed.
     """
     wanted = max(_CURVED_PER_COLUMN * problem.n, _GRAM_SPEED * problem.m / problem.totals.entries_per_row)
-    curved = np.flatnonzero(curvature)
-    leverage = curvature[curved] * influence[curved] ** 2
-    leverage /= problem.team.max(float(leverage.max(initial=0.0)))
-    total, count = problem.team.sum(np.array([leverage.sum(), len(leverage)]))
+    curved, team = np.flatnonzero(curvature), problem.team
+    rows, curvature, count = problem.rows.view(curved), curvature[curved], team.sum(len(curved))
     if count <= 2 * wanted:
-        return problem.rows.view(curved).gram(curvature[curved])
-    chance = np.minimum(wanted * (leverage / total + 1 / count) / 2, 1.0)
+        return rows.gram(curvature)
+    leverage = curvature * squared_norms[curved]
+    leverage /= team.max(float(leverage.max(initial=0.0)))
+    chance = np.minimum(wanted * (leverage / team.sum(float(leverage.sum())) + 1 / count) / 2, 1.0)
     is_drawn = sampling.lots(problem.first_row + curved, seed) < chance
-    return problem.rows.view(curved[is_drawn]).gram((curvature[curved] / chance)[is_drawn])
+    return rows.view(is_drawn).gram((curvature / chance)[is_drawn])
 
 
 @kernel
