@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pmaxf
 from pmaxf.cli.command import Outcome, OutputFile, count
-from pmaxf.cli.learn import convert as learn_convert
+from pmaxf.cli.learn import export_inequalities
 from pmaxf.cli.problem_options import add_problem, read_problem
 from pmaxf.cli.progress import with_activity_line
 from pmaxf.io.suffixes import file_format
@@ -21,13 +21,13 @@ if TYPE_CHECKING:
 def declare_convert(parser: ArgumentParser) -> None:
     add_problem(parser, "source")
     parser.add_argument("output", type=OutputFile, help="the file to write; its ending gives the format")
-    learn_convert.declare_export(parser)
+    export_inequalities.declare_export(parser)
     parser.set_defaults(run=convert, check=_check_output_format)
 
 
 @with_activity_line
 def convert(arguments: Namespace, team: Team) -> Outcome:
-    exported = learn_convert.exported_problem(arguments, team)
+    exported = export_inequalities.exported_problem(arguments, team)
     problem = exported or read_problem(arguments, team, "source")
     pmaxf.write(arguments.output, problem)
     return _written(arguments, problem.m, problem.n)

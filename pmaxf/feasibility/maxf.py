@@ -11,7 +11,7 @@ decides whether the hard rows can hold, or from the user's start. Then:
 there is no branch and cut.
 
 A checkpoint keeps the best point, and these entries of `run.state`: "elastic unfinished", "lower bound", "budget" (the
-search's `Effort`), "rounds" (of the condensed search) and "tree".
+search's `SearchEffort`), "rounds" (of the condensed search) and "tree".
 """
 
 from dataclasses import replace

@@ -20,7 +20,7 @@ import numpy as np
 
 from pmaxf.ipm.conditioning import Conditioned, has_distant_origin
 from pmaxf.ipm.finish.gathered import can_wait, finish
-from pmaxf.ipm.loop.mehrotra import Effort, interior_point
+from pmaxf.ipm.loop.mehrotra import LoopEffort, interior_point
 from pmaxf.ipm.presolve.light import Presolved
 from pmaxf.ipm.solution import Solution
 from pmaxf.model.checks import optimality, proofs
@@ -72,7 +72,7 @@ def solve_checked(
 
 
 def solve_unchecked(
-    problem: Problem, units: Units, run: Run, start: np.ndarray | None, effort: Effort, is_rough: bool
+    problem: Problem, units: Units, run: Run, start: np.ndarray | None, effort: LoopEffort, is_rough: bool
 ) -> Solution:
     """Steps 1 and 2, for a caller that makes its own test. It gets no duals unless the point is what it asked for."""
     wants_vertex = run.settings.vertex
@@ -119,7 +119,7 @@ class _Attempts:
         self, start: np.ndarray | None, tolerance: float, explain: Explain | None, may_retry: bool
     ) -> Iterator[Solution]:
         """Unchecked answers, in the order that this module begins with."""
-        effort = Effort(residual=_AIM * tolerance, gap=_AIM * tolerance, patience=_EAGER if explain else PATIENT)
+        effort = LoopEffort(residual=_AIM * tolerance, gap=_AIM * tolerance, patience=_EAGER if explain else PATIENT)
         interior = self.iterate(effort, start)
         has_converged = interior.status == Status.OPTIMAL
         if has_converged and not self._wants_vertex and can_wait(self._problem, self._units, interior, tolerance):
@@ -137,7 +137,7 @@ class _Attempts:
             yield proof
         if may_retry:
             aim = _RETRY_AIM * tolerance
-            effort = Effort(aim, aim, regularisation=_RETRY_REGULARISATION, pivoting=True, patience=PATIENT)
+            effort = LoopEffort(aim, aim, regularisation=_RETRY_REGULARISATION, pivoting=True, patience=PATIENT)
             interior = self.iterate(effort, start=None)
             yield from self.improvements(interior, effort)
             yield interior
@@ -147,7 +147,7 @@ class _Attempts:
         if explain is not None and has_converged and (proof := explain()) is not None:
             yield proof
 
-    def iterate(self, effort: Effort, start: np.ndarray | None) -> Solution:
+    def iterate(self, effort: LoopEffort, start: np.ndarray | None) -> Solution:
         """One run of the loop, in the stated problem's terms."""
         conditioned, presolved, run = self._conditioned, self._presolved, self._run
         start = None if start is None else conditioned.convert(start)
@@ -155,14 +155,14 @@ class _Attempts:
             found = interior_point(presolved.problem, presolved.units, run, effort, start)
         return conditioned.restore(presolved.restore(found))
 
-    def improvements(self, interior: Solution, effort: Effort) -> Iterator[Solution]:
+    def improvements(self, interior: Solution, effort: LoopEffort) -> Iterator[Solution]:
         """The finish of an interior point. Then, if the origin is distant, the answers with that point as origin."""
         if (finished := self._finish(interior, is_needed=False)) is not None:
             yield finished
         if has_distant_origin(self._problem, self._units, interior.x):
             yield from self._from_nearer_origin(interior, effort)
 
-    def _from_nearer_origin(self, interior: Solution, effort: Effort) -> Iterator[Solution]:
+    def _from_nearer_origin(self, interior: Solution, effort: LoopEffort) -> Iterator[Solution]:
         self._condition(origin=interior.x)
         nearer = self.iterate(replace(effort, gain=np.inf), start=None)
         if (finished := self._finish(nearer, is_needed=False)) is not None:

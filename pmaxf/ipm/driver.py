@@ -2,7 +2,7 @@
 
     optimize                    tries what `presolve` offers, and otherwise solves the problem as stated
       _solve                    takes the working set if the problem is tall, and otherwise all rows
-        _by_working_set         its subproblems come back to `_solve_subproblem`
+        _by_working_set         its subproblems come back to `_iterate_unchecked`
         _on_all_rows            `all_rows`, which after a stall comes back to `minimiser` for a certificate's LP
 
 The working set and the certificates lie below this module, so it hands them the solvers that they need as functions.
@@ -15,7 +15,7 @@ import numpy as np
 
 from pmaxf.errors import InputError
 from pmaxf.ipm import all_rows, certificates
-from pmaxf.ipm.loop.mehrotra import Effort
+from pmaxf.ipm.loop.mehrotra import LoopEffort
 from pmaxf.ipm.presolve.candidates import presolved_solutions
 from pmaxf.ipm.solution import Solution
 from pmaxf.ipm.working_set import draw_counts, rounds
@@ -140,7 +140,7 @@ def _by_working_set(
 
 def _iterate_unchecked(problem: Problem, units: Units, run: Run, request: Request) -> Solution:
     """An unchecked optimum, or the point at which x began to run away."""
-    effort = Effort(residual=request.accuracy, gap=request.accuracy, gain=request.gain, growth=_MOST_GROWTH)
+    effort = LoopEffort(residual=request.accuracy, gap=request.accuracy, gain=request.gain, growth=_MOST_GROWTH)
     if request.is_rough:
         effort = replace(effort, residual=_ROUGH_TOLERANCE, gap=_ROUGH_TOLERANCE, patience=_ROUGH_PATIENCE)
         effort = replace(effort, objective_error=_ROUGH_SHARE_OF_GAIN * request.gain)

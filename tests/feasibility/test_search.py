@@ -9,7 +9,7 @@ from benchmarks.search import random_system
 from benchmarks.search_peers import big_m, recount, removal
 from pmaxf.feasibility.decided_rows import hopeless_rows
 from pmaxf.feasibility.search import condensed, condensing, driver, own_copy, portfolio
-from pmaxf.feasibility.search.effort import Effort
+from pmaxf.feasibility.search.effort import SearchEffort
 from pmaxf.feasibility.search.incumbent import Incumbent
 from pmaxf.feasibility.search.moves.annealing import Annealing
 from pmaxf.feasibility.work import SECOND, Shared, advance, interleave, repeated
@@ -205,7 +205,7 @@ def test_an_infeasible_system_has_a_bound_above_zero(settings, monkeypatch):
 
 def test_work_goes_on_only_while_its_gains_are_worth_it():
     def work_spent(gain_per_second):
-        effort, weight = Effort(opening=0.0), 1000.0
+        effort, weight = SearchEffort(opening=0.0), 1000.0
         while not effort.is_spent(SECOND, 100 * SECOND):
             effort.add(SECOND / 10, weight := weight * (1 - gain_per_second / 10), ends_opening=False)
         return effort.work / SECOND

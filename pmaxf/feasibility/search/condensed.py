@@ -20,7 +20,7 @@ from pmaxf.feasibility.counting import Count, count_each, is_at_most
 from pmaxf.feasibility.decided_rows import hopeless_weight
 from pmaxf.feasibility.search.condensing import Condensed, Condenser, condensed_rows
 from pmaxf.feasibility.search.driver import Search
-from pmaxf.feasibility.search.effort import Effort, has_time_limit, mention_if_cut_short, time_share
+from pmaxf.feasibility.search.effort import SearchEffort, has_time_limit, mention_if_cut_short, time_share
 from pmaxf.feasibility.search.moves.ransac import are_mostly_two_sided
 from pmaxf.feasibility.search.portfolio import Portfolio
 from pmaxf.feasibility.work import SECOND, Work, limited, pass_work
@@ -186,7 +186,7 @@ class CondensedSearch:
 
     def _close_in(self, bound: float) -> None:
         """Search around the best point until that stops paying. Under a time limit, the rounds grow longer."""
-        run, effort = self.run, Effort()
+        run, effort = self.run, SearchEffort()
         work = _ROUND_WORK + pass_work(self.problem)
         effort.add(work * _BROAD_ROUNDS, self.count.weight, ends_opening=False)
         for number in itertools.count(1):

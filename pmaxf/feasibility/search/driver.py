@@ -13,7 +13,7 @@ import numpy as np
 
 from pmaxf.feasibility.centring import best_multiple, centre_and_gain
 from pmaxf.feasibility.decided_rows import hopeless_weight
-from pmaxf.feasibility.search.effort import Effort, has_time_limit, time_share
+from pmaxf.feasibility.search.effort import SearchEffort, has_time_limit, time_share
 from pmaxf.feasibility.search.incumbent import Incumbent
 from pmaxf.feasibility.search.moves.ransac import are_mostly_two_sided
 from pmaxf.feasibility.search.own_copy import OwnCopy
@@ -144,9 +144,9 @@ class Search:
         if not is_spent(0.0, False):
             self.make(move, is_spent)
 
-    def _saved_effort(self) -> Effort:
+    def _saved_effort(self) -> SearchEffort:
         """The effort lives in the run's state, which is what a checkpoint saves."""
-        return Effort(**self.run.state.get("budget", {}))
+        return SearchEffort(**self.run.state.get("budget", {}))
 
     def _record_if_due(self) -> None:
         """Record each better point, and the best one from time to time."""

@@ -1,4 +1,4 @@
-"""When the search ends: by its share of a time limit or, without one, when its `Effort` has stopped paying."""
+"""When the search ends: by its share of a time limit or, without one, when its `SearchEffort` has stopped paying."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -41,7 +41,7 @@ def time_share(run: Run, share: float, needed_after: float = np.inf) -> Iterator
 
 
 @dataclass
-class Effort:
+class SearchEffort:
     """The work done and what it has gained: plain numbers, the same on all ranks.
 
     Checkpoints store these fields by name.

@@ -22,7 +22,7 @@ _MOST_CORRECTORS = 2  # Gondzio's; each costs a solve with the same factor
 _LONG_ENOUGH = 0.7  # primal and dual steps longer than this need no corrector
 _LEAST_LENGTHENING = 1.02  # a corrector is kept if it multiplies the product of the two step lengths by more than this
 _LEAST_FRACTION, _MOST_FRACTION = 0.99, 0.9999  # of the step to the boundary; it rises as the gap closes
-_FINEST_GAP = 1e-9  # a relative gap this small meets any `Effort.objective_error`, which might be below rounding
+_FINEST_GAP = 1e-9  # a relative gap this small meets any `LoopEffort.objective_error`, which might be below rounding
 _FEASIBLE_SHARE = 1e-3  # of the residual allowed: with no objective, a point this feasible ends the run at once
 _PROGRESS = 0.7  # an error has made progress if it falls below this share of its earlier low
 # Once μ is this share of what the gap asks for, only rounding is left, and this many idle iterations are a stall.
@@ -31,7 +31,7 @@ _DIVERGED = 1e30  # in units: an x of this size will not come back
 
 
 @dataclass(frozen=True)
-class Effort:
+class LoopEffort:
     """How far to go, and how carefully."""
 
     residual: float
@@ -59,7 +59,7 @@ class Effort:
 
 
 def interior_point(
-    problem: Problem, units: Units, run: Run, effort: Effort, start: np.ndarray | None = None
+    problem: Problem, units: Units, run: Run, effort: LoopEffort, start: np.ndarray | None = None
 ) -> Solution:
     """Iterate on all of a problem's rows and return the best point. `inaccurate` means a stall. Collective."""
     with Kinks(problem, units, run, effort.pivoting) as kinks:
@@ -118,7 +118,7 @@ def _length(step: Direction) -> float:
     return min(step.primal, 1) * min(step.dual, 1)
 
 
-def _stop_reason(history: list[Measure], effort: Effort, run: Run) -> Status | None:
+def _stop_reason(history: list[Measure], effort: LoopEffort, run: Run) -> Status | None:
     last = history[-1]
     if effort.error(last) <= 1:
         return Status.OPTIMAL
@@ -131,7 +131,7 @@ def _stop_reason(history: list[Measure], effort: Effort, run: Run) -> Status | N
     return Status.INACCURATE if _has_stalled(history, effort, patience) else None
 
 
-def _has_stalled(history: list[Measure], effort: Effort, patience: int) -> bool:
+def _has_stalled(history: list[Measure], effort: LoopEffort, patience: int) -> bool:
     """Whether the last `patience` iterations have brought no new low in any error that is still too large."""
     earlier, recent = history[:-patience], history[-patience:]
     if not earlier:

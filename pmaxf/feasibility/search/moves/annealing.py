@@ -39,7 +39,7 @@ _ENTRY_WORK = 14.0
 _CROSSING_WORK = 80.0
 
 
-class _Columns(NamedTuple):
+class _ByColumn(NamedTuple):
     """The half-spaces' G as CSC, and each coordinate's scale and bounds."""
 
     starts: np.ndarray
@@ -105,7 +105,7 @@ class Annealing:
         return weight
 
 
-def _columns_of(system: Halfspaces, x: np.ndarray) -> _Columns:
+def _columns_of(system: Halfspaces, x: np.ndarray) -> _ByColumn:
     matrix, problem = system.transposed, system.problem
     starts, rows = matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32)
     # A floor is the least value at which one term alone reaches a limit.
@@ -115,7 +115,7 @@ def _columns_of(system: Halfspaces, x: np.ndarray) -> _Columns:
     farthest = _FARTHEST * max(system.limit_sizes.max(), np.abs(system.scaled(x)).max())
     lower = np.maximum(system.scaled(problem.lower), -farthest)
     upper = np.minimum(system.scaled(problem.upper), farthest)
-    return _Columns(starts, rows, matrix.data, 1 / matrix.data, floors, lower, upper)
+    return _ByColumn(starts, rows, matrix.data, 1 / matrix.data, floors, lower, upper)
 
 
 @inner
@@ -152,7 +152,7 @@ def _draw(rises: np.ndarray, first: int, last: int, temperature: float, uniform:
 
 @kernel
 def _anneal(
-    columns: _Columns,
+    columns: _ByColumn,
     weight: np.ndarray,
     steps: _Steps,
     x: np.ndarray,
