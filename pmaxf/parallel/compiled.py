@@ -88,3 +88,10 @@ class _SharedCacheFile(caching.IndexDataCacheFile):
         with suppress(OSError):  # a full disk costs only the cache
             self._save_data(name, data)
             self._save_index({**self._load_index(), key: name})  # if another rank's entry is lost, it is compiled again
+
+    def _load_index(self) -> Any:
+        """Numba unpickles the index before it sees that it is stale, so a type that has since been renamed raises."""
+        try:
+            return super()._load_index()
+        except (AttributeError, ImportError):
+            return {}

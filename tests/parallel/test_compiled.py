@@ -33,6 +33,16 @@ def test_two_ranks_that_save_at_once_do_not_mix_their_code(tmp_path, monkeypatch
     assert later(1.25) == 2.5
 
 
+def test_a_cache_that_names_a_type_which_is_gone_is_compiled_afresh(tmp_path, monkeypatch):
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    (path := tmp_path / "doubling.py").write_text(SOURCE)
+    assert fresh_kernel(path)(1) == 2
+    (index,) = tmp_path.rglob("*.nbi")
+    assert b"Integer" in (stored := index.read_bytes())
+    index.write_bytes(stored.replace(b"Integer", b"Renamed"))
+    assert fresh_kernel(path)(2) == 4
+
+
 def test_compiling_is_announced_once_and_loading_from_the_cache_is_not(tmp_path, monkeypatch):
     monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
     (path := tmp_path / "doubling.py").write_text(SOURCE)
