@@ -38,7 +38,8 @@ def test_a_cache_that_names_a_type_which_is_gone_is_compiled_afresh(tmp_path, mo
     (path := tmp_path / "doubling.py").write_text(SOURCE)
     assert fresh_kernel(path)(1) == 2
     (index,) = tmp_path.rglob("*.nbi")
-    assert b"Integer" in (stored := index.read_bytes())
+    stored = index.read_bytes()
+    assert b"Integer" in stored
     index.write_bytes(stored.replace(b"Integer", b"Renamed"))
     assert fresh_kernel(path)(2) == 4
 
