@@ -303,6 +303,10 @@ class Problem:
         """This rank's row weights, with `default` where none were given."""
         return np.broadcast_to(default, len(self.rows)) if self.weight is None else self.weight
 
+    def has_hard_rows(self) -> bool:
+        """Whether any rank has a row of infinite weight, or with none given. For rows in memory. Collective."""
+        return self.team.any(np.isinf(self.weights(np.inf)).any())
+
     def replace(self, **vectors: Any) -> Problem:
         """The same rows with other vectors, offset or sense. The new values are trusted, not checked."""
         if unknown := vectors.keys() - _REPLACEABLE:

@@ -5,10 +5,20 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from pmaxf.parallel.compiled import on_compiling
 from tests.mpi import ROOT
 
 SOURCE = "from pmaxf.parallel.compiled import kernel\n\n@kernel\ndef twice(x):\n    return 2 * x\n"
+
+
+@pytest.fixture
+def path(tmp_path, monkeypatch):
+    """A kernel's source file, with an empty cache beside it."""
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    (path := tmp_path / "doubling.py").write_text(SOURCE)
+    return path
 
 
 def fresh_kernel(path):
@@ -18,9 +28,7 @@ def fresh_kernel(path):
     return module.twice
 
 
-def test_two_ranks_that_save_at_once_do_not_mix_their_code(tmp_path, monkeypatch):
-    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
-    (path := tmp_path / "doubling.py").write_text(SOURCE)
+def test_two_ranks_that_save_at_once_do_not_mix_their_code(tmp_path, path):
     assert fresh_kernel(path)(1) == 2
     (index,) = tmp_path.rglob("*.nbi")
     first_ranks = index.read_bytes()
@@ -33,9 +41,7 @@ def test_two_ranks_that_save_at_once_do_not_mix_their_code(tmp_path, monkeypatch
     assert later(1.25) == 2.5
 
 
-def test_a_cache_that_names_a_type_which_is_gone_is_compiled_afresh(tmp_path, monkeypatch):
-    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
-    (path := tmp_path / "doubling.py").write_text(SOURCE)
+def test_a_cache_that_names_a_type_which_is_gone_is_compiled_afresh(tmp_path, path):
     assert fresh_kernel(path)(1) == 2
     (index,) = tmp_path.rglob("*.nbi")
     stored = index.read_bytes()
@@ -44,9 +50,7 @@ def test_a_cache_that_names_a_type_which_is_gone_is_compiled_afresh(tmp_path, mo
     assert fresh_kernel(path)(2) == 4
 
 
-def test_compiling_is_announced_once_and_loading_from_the_cache_is_not(tmp_path, monkeypatch):
-    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
-    (path := tmp_path / "doubling.py").write_text(SOURCE)
+def test_compiling_is_announced_once_and_loading_from_the_cache_is_not(path):
     notices = []
     for _ in range(2):
         with on_compiling(lambda: notices.append("compiling")):

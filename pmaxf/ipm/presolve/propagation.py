@@ -31,7 +31,7 @@ def settled_by_bounds(problem: Problem, units: Units) -> Solution | None:
     team = problem.team
     if not team.all(problem.is_sparse) or problem.entries > _MOST_ENTRIES:
         return None
-    if not team.any(np.isinf(problem.weights(np.inf)).any()):
+    if not problem.has_hard_rows():
         return None
     found = solve_on_root(problem, _settle, units.on(problem))
     if found is not None and found.has_farkas:

@@ -49,7 +49,7 @@ def _without_own_columns(problem: Problem) -> Chain:
     may_go = ((counts <= OWN_ENTRIES) & (counts < problem.m)) | (problem.lower == problem.upper)
     if _is_done(problem) or may_go.sum() < least_removed:
         return Chain(problem)
-    if not problem.team.any(np.isinf(problem.weights(np.inf)).any()):  # every reduction starts from a hard row
+    if not problem.has_hard_rows():  # every reduction starts from a hard row
         return Chain(problem)
 
     chain = Chain(_as_compressed(problem))

@@ -23,7 +23,6 @@ from pmaxf.ipm.working_set.passes.survey import Survey
 from pmaxf.ipm.working_set.passes.surveyor import Surveyor
 from pmaxf.ipm.working_set.plan import Planner, State
 from pmaxf.ipm.working_set.proof import AnswerCheck
-from pmaxf.ipm.working_set.soft_rows import has_hard_rows
 from pmaxf.ipm.working_set.subproblems.methods import Iterate, Request, solve_subproblem
 from pmaxf.model.checks import proofs
 from pmaxf.model.problem import Problem
@@ -140,7 +139,7 @@ class _Rounds:
         # A sample of soft rows can be unbounded by chance, which is cheaper to step out of than to prove. Without a
         # linear cost or hard rows the whole problem has an optimum, and there is nothing to prove.
         may_need_proof = self._stalls >= _STALLS_TO_EXPLAIN and (
-            bool(self._problem.c.any()) or has_hard_rows(draw.rows)
+            bool(self._problem.c.any()) or draw.rows.has_hard_rows()
         )
         explains = draw.is_whole or may_need_proof
         # With only hard rows the anchor is a vertex that the new rows cut off, and a cold start takes fewer iterations.

@@ -5,11 +5,6 @@ import numpy as np
 from pmaxf.model.problem import ROW_DEFAULTS, Problem
 
 
-def has_hard_rows(problem: Problem) -> bool:
-    """Collective."""
-    return problem.team.any(np.isinf(problem.weights(np.inf)).any())
-
-
 def soft_weights(problem: Problem) -> np.ndarray:
     """The rows' weights, with zeros for the hard ones."""
     weight = problem.weights(np.inf)

@@ -7,7 +7,6 @@ import numpy as np
 
 from pmaxf.ipm.on_root import on_fewer_ranks
 from pmaxf.ipm.solution import Solution
-from pmaxf.ipm.working_set.soft_rows import has_hard_rows
 from pmaxf.ipm.working_set.subproblems import huber, narrowing
 from pmaxf.model.problem import Problem
 from pmaxf.model.result import Status
@@ -42,7 +41,7 @@ def solve_subproblem(
         with run.quietly():
             return on_fewer_ranks(rows, lambda moved: iterate(moved, asked))
 
-    may_smooth = may_smooth and not has_hard_rows(problem)
+    may_smooth = may_smooth and not problem.has_hard_rows()
     if not may_smooth or request.explains or (not request.is_rough and not narrowing.pays(problem)):
         return iterated(problem, request), may_smooth
     with run.phase("smooth"):
